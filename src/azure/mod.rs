@@ -1,0 +1,1 @@
+//! Reads and writes Azure through its Resource Manager (ARM).

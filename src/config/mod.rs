@@ -1,0 +1,1 @@
+//! Reads `azure.json` and knows the Azure clouds.

@@ -1,0 +1,20 @@
+//! The inside of the `masterlb` program. `docs/architecture.md` is the guided tour.
+//!
+//! This crate offers no library API. Its modules are reachable only so that the binary and the
+//! integration tests can link to them; they are hidden, and may change in any release.
+
+#[doc(hidden)]
+pub mod azure;
+
+#[doc(hidden)]
+pub mod cluster;
+
+#[doc(hidden)]
+pub mod config;
+
+#[cfg(feature = "mock")]
+#[doc(hidden)]
+pub mod mock;
+
+#[doc(hidden)]
+pub mod model;

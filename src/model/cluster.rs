@@ -1,0 +1,120 @@
+//! What masterlb needs to know of a Kubernetes cluster, and what it writes there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::IpAddr;
+
+/// Holds a Service until what masterlb made for it is gone.
+pub const FINALIZER: &str = "masterlb.io/load-balancer-cleanup";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClusterState {
+    /// The UID of the `kube-system` namespace, which tells this cluster from any other.
+    pub uid: String,
+    /// Sorted by name.
+    pub nodes: Vec<Node>,
+    /// Those of type LoadBalancer or with our finalizer, sorted by key.
+    pub services: Vec<Service>,
+    pub api: ApiEndpoints,
+}
+
+/// The Endpoints of `default/kubernetes`. Empty where the API servers do not publish any.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ApiEndpoints {
+    pub addresses: BTreeSet<IpAddr>,
+    pub ports: BTreeSet<u16>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub provider_id: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub taint_keys: BTreeSet<String>,
+    pub cordoned: bool,
+    /// Its `InternalIP` addresses.
+    pub addresses: Vec<IpAddr>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ServiceKey {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for ServiceKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// A Service as its author wrote it; nothing here has been validated.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Service {
+    pub key: ServiceKey,
+    pub uid: String,
+    pub resource_version: String,
+    /// Seconds since the epoch.
+    pub created: i64,
+    /// Only those under `service.beta.kubernetes.io/` and `masterlb.io/`: others may hold secrets.
+    pub annotations: BTreeMap<String, String>,
+    pub finalizers: Vec<String>,
+    pub deleting: bool,
+    pub is_load_balancer: bool,
+    pub class: Option<String>,
+    pub ports: Vec<ServicePort>,
+    /// `externalTrafficPolicy: Local`
+    pub local_traffic: bool,
+    pub health_check_node_port: Option<u16>,
+    /// `sessionAffinity: ClientIP`
+    pub client_affinity: bool,
+    pub source_ranges: Vec<String>,
+    pub load_balancer_ip: Option<String>,
+    /// `spec.ipFamilies`; on servers without that field, the family of the cluster IP.
+    pub ip_families: Vec<String>,
+    /// The addresses in `status.loadBalancer.ingress`.
+    pub ingress: Vec<IpAddr>,
+    pub endpoints: ReadyEndpoints,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ServicePort {
+    pub protocol: String,
+    pub port: u16,
+    pub node_port: Option<u16>,
+    pub app_protocol: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReadyEndpoints {
+    pub any: bool,
+    /// The nodes that run a ready pod.
+    pub nodes: BTreeSet<String>,
+}
+
+/// One write to one Service. It fails if the Service changed after it was read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServiceChange {
+    pub key: ServiceKey,
+    pub uid: String,
+    pub resource_version: String,
+    pub edit: ServiceEdit,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ServiceEdit {
+    /// Replaces `metadata.finalizers`.
+    Finalizers(Vec<String>),
+    /// Replaces `status.loadBalancer.ingress`.
+    Ingress(Vec<IpAddr>),
+}
+
+/// Something for `kubectl describe service` to show.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ServiceEvent {
+    pub key: ServiceKey,
+    pub uid: String,
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
