@@ -1,1 +1,35 @@
-//! Reads and writes Kubernetes.
+//! Kubernetes reads and writes, behind one trait, so that a pass runs alike on a cluster that is
+//! listed, one that is watched, and one that is held in memory.
+
+mod convert;
+mod error;
+mod facts;
+#[cfg(feature = "mock")]
+mod memory;
+
+use async_trait::async_trait;
+
+pub use error::ClusterError;
+#[cfg(feature = "mock")]
+pub use memory::MemoryCluster;
+
+use crate::model::cluster::{ClusterState, ServiceChange, ServiceEvent};
+
+#[async_trait]
+pub trait Cluster: Send + Sync {
+    /// May lag behind the API server, but always shows this instance's own writes.
+    async fn read(&self) -> Result<ClusterState, ClusterError>;
+
+    /// Never comes from a cache, ours or the API server's, and is whole or an error.
+    async fn read_live(&self) -> Result<ClusterState, ClusterError>;
+
+    /// Fails with a [conflict](ClusterError::is_conflict) if the Service changed since it was read.
+    async fn apply(&self, change: &ServiceChange) -> Result<(), ClusterError>;
+
+    /// Adds an Event to those that `kubectl describe service` shows.
+    async fn record(&self, event: &ServiceEvent) -> Result<(), ClusterError>;
+
+    /// Resolves once someone else has changed what a pass depends on, since it last resolved.
+    /// Dropping the future loses no change. Without watches it never resolves.
+    async fn changed(&self);
+}

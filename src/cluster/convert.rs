@@ -1,0 +1,153 @@
+//! The only place that knows the shape of Kubernetes objects: it boils them down to plain facts.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::net::IpAddr;
+
+use k8s_openapi::api::core::v1 as k8s;
+use serde::de::DeserializeOwned;
+
+use super::facts::{Endpoints, Key, api_key};
+use crate::model::cluster::{ApiEndpoints, FINALIZER, Node, ReadyEndpoints, Service, ServicePort};
+
+const ANNOTATION_PREFIXES: [&str; 2] = ["service.beta.kubernetes.io/", "masterlb.io/"];
+
+/// A kind of object that a pass reads.
+pub trait Object:
+    kube::Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + Sync + 'static
+{
+    type Fact: Send;
+
+    /// `None` for an object that is of no interest.
+    fn into_fact(self) -> Option<Self::Fact>;
+
+    fn key(&self) -> Key {
+        Key {
+            namespace: self.meta().namespace.clone().unwrap_or_default(),
+            name: self.meta().name.clone().unwrap_or_default(),
+        }
+    }
+
+    fn into_entry(self) -> Option<(Key, Self::Fact)> {
+        Some((self.key(), self.into_fact()?))
+    }
+}
+
+impl Object for k8s::Node {
+    type Fact = Node;
+
+    fn into_fact(self) -> Option<Node> {
+        let spec = self.spec.unwrap_or_default();
+        let addresses = self.status.and_then(|status| status.addresses);
+        Some(Node {
+            name: self.metadata.name?,
+            provider_id: non_empty(spec.provider_id),
+            labels: self.metadata.labels.unwrap_or_default(),
+            taint_keys: each(spec.taints).map(|taint| taint.key).collect(),
+            cordoned: spec.unschedulable.unwrap_or_default(),
+            addresses: each(addresses)
+                .filter(|address| address.type_ == "InternalIP")
+                .filter_map(|address| address.address.parse().ok())
+                .collect(),
+        })
+    }
+}
+
+impl Object for k8s::Service {
+    type Fact = Service;
+
+    fn into_fact(self) -> Option<Service> {
+        let key = self.key();
+        let (meta, spec) = (self.metadata, self.spec.unwrap_or_default());
+        let finalizers = meta.finalizers.unwrap_or_default();
+        let deleting = meta.deletion_timestamp.is_some();
+        let is_load_balancer = spec.type_.as_deref() == Some("LoadBalancer");
+        // Removing the last finalizer is answered with the Service, although that deleted it.
+        let gone = deleting && finalizers.is_empty();
+        if gone || !(is_load_balancer || finalizers.iter().any(|name| name == FINALIZER)) {
+            return None;
+        }
+        Some(Service {
+            key,
+            uid: meta.uid.unwrap_or_default(),
+            resource_version: meta.resource_version.unwrap_or_default(),
+            created: meta.creation_timestamp.map_or(0, |time| time.0.as_second()),
+            annotations: known_annotations(meta.annotations.unwrap_or_default()),
+            finalizers,
+            deleting,
+            is_load_balancer,
+            class: spec.load_balancer_class,
+            ports: each(spec.ports).filter_map(service_port).collect(),
+            local_traffic: spec.external_traffic_policy.as_deref() == Some("Local"),
+            health_check_node_port: spec.health_check_node_port.and_then(port_number),
+            client_affinity: spec.session_affinity.as_deref() == Some("ClientIP"),
+            source_ranges: spec.load_balancer_source_ranges.unwrap_or_default(),
+            load_balancer_ip: non_empty(spec.load_balancer_ip),
+            ip_families: (spec.ip_families).unwrap_or_else(|| family_of(spec.cluster_ip)),
+            ingress: each(self.status.and_then(|status| status.load_balancer?.ingress))
+                .filter_map(|ingress| ingress.ip?.parse().ok())
+                .collect(),
+            endpoints: ReadyEndpoints::default(),
+        })
+    }
+}
+
+impl Object for k8s::Endpoints {
+    type Fact = Endpoints;
+
+    fn into_fact(self) -> Option<Endpoints> {
+        let is_api = self.key() == api_key();
+        let (mut addresses, mut ports) = (Vec::new(), Vec::new());
+        for subset in each(self.subsets) {
+            addresses.extend(each(subset.addresses));
+            ports.extend(each(subset.ports).filter_map(|port| port_number(port.port)));
+        }
+        let api = is_api.then(|| ApiEndpoints {
+            addresses: (addresses.iter())
+                .filter_map(|address| address.ip.parse().ok())
+                .collect(),
+            ports: ports.into_iter().collect(),
+        });
+        let ready = ReadyEndpoints {
+            any: !addresses.is_empty(),
+            nodes: (addresses.into_iter())
+                .filter_map(|address| address.node_name)
+                .collect(),
+        };
+        (is_api || ready.any).then_some(Endpoints { ready, api })
+    }
+}
+
+fn known_annotations(mut all: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    all.retain(|name, _| ANNOTATION_PREFIXES.iter().any(|p| name.starts_with(p)));
+    all
+}
+
+fn service_port(port: k8s::ServicePort) -> Option<ServicePort> {
+    Some(ServicePort {
+        protocol: port.protocol.unwrap_or_else(|| "TCP".into()),
+        port: port_number(port.port)?,
+        node_port: port.node_port.and_then(port_number),
+        app_protocol: port.app_protocol,
+    })
+}
+
+fn family_of(cluster_ip: Option<String>) -> Vec<String> {
+    match cluster_ip.and_then(|ip| ip.parse().ok()) {
+        Some(IpAddr::V4(_)) => vec!["IPv4".into()],
+        Some(IpAddr::V6(_)) => vec!["IPv6".into()],
+        None => Vec::new(),
+    }
+}
+
+fn port_number(number: i32) -> Option<u16> {
+    u16::try_from(number).ok().filter(|port| *port != 0)
+}
+
+fn non_empty(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+fn each<T>(list: Option<Vec<T>>) -> impl Iterator<Item = T> {
+    list.into_iter().flatten()
+}

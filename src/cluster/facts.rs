@@ -1,0 +1,52 @@
+//! The converted objects of a cluster, kind by kind, and how they join into a `ClusterState`.
+
+use std::collections::BTreeMap;
+
+use crate::model::cluster::{ApiEndpoints, ClusterState, Node, ReadyEndpoints, Service};
+
+/// Names an object of any kind; a Node's namespace is empty.
+pub type Key = crate::model::ServiceKey;
+
+pub type Table<Fact> = BTreeMap<Key, Fact>;
+
+/// Where the API servers publish their own addresses.
+pub fn api_key() -> Key {
+    Key {
+        namespace: "default".into(),
+        name: "kubernetes".into(),
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Endpoints {
+    pub ready: ReadyEndpoints,
+    /// Only for `default/kubernetes`.
+    pub api: Option<ApiEndpoints>,
+}
+
+#[derive(Debug, Default)]
+pub struct Facts {
+    pub nodes: Table<Node>,
+    /// Without their endpoints, which change apart from them.
+    pub services: Table<Service>,
+    pub endpoints: Table<Endpoints>,
+}
+
+impl Facts {
+    pub fn state(&self, uid: String) -> ClusterState {
+        let with_endpoints = |service: &Service| Service {
+            endpoints: (self.endpoints.get(&service.key))
+                .map(|endpoints| endpoints.ready.clone())
+                .unwrap_or_default(),
+            ..service.clone()
+        };
+        ClusterState {
+            uid,
+            nodes: self.nodes.values().cloned().collect(),
+            services: self.services.values().map(with_endpoints).collect(),
+            api: (self.endpoints.get(&api_key()))
+                .and_then(|endpoints| endpoints.api.clone())
+                .unwrap_or_default(),
+        }
+    }
+}
