@@ -1,4 +1,4 @@
-//! The only place that knows the shape of Kubernetes objects: it boils them down to plain facts.
+//! Boils Kubernetes objects down to plain facts, the same way wherever they came from.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use k8s_openapi::api::core::v1 as k8s;
 use serde::de::DeserializeOwned;
 
-use super::facts::{Endpoints, Key, api_key};
+use super::facts::{Endpoints, Key, Version, api_key, parse_version};
 use crate::model::cluster::{ApiEndpoints, FINALIZER, Node, ReadyEndpoints, Service, ServicePort};
 
 const ANNOTATION_PREFIXES: [&str; 2] = ["service.beta.kubernetes.io/", "masterlb.io/"];
@@ -26,6 +26,10 @@ pub trait Object:
             namespace: self.meta().namespace.clone().unwrap_or_default(),
             name: self.meta().name.clone().unwrap_or_default(),
         }
+    }
+
+    fn version(&self) -> Version {
+        parse_version(self.meta().resource_version.as_deref().unwrap_or_default())
     }
 
     fn into_entry(self) -> Option<(Key, Self::Fact)> {

@@ -9,6 +9,13 @@ pub type Key = crate::model::ServiceKey;
 
 pub type Table<Fact> = BTreeMap<Key, Fact>;
 
+/// A `resourceVersion`. It is etcd's revision, so within one kind a greater one is newer.
+pub type Version = u64;
+
+pub fn parse_version(resource_version: &str) -> Version {
+    resource_version.parse().unwrap_or_default()
+}
+
 /// Where the API servers publish their own addresses.
 pub fn api_key() -> Key {
     Key {

@@ -1,17 +1,24 @@
 //! Kubernetes reads and writes, behind one trait, so that a pass runs alike on a cluster that is
 //! listed, one that is watched, and one that is held in memory.
 
+mod cache;
+mod client;
+mod connect;
 mod convert;
 mod error;
 mod facts;
 #[cfg(feature = "mock")]
 mod memory;
+mod watch;
 
 use async_trait::async_trait;
 
+pub use client::KubeCluster;
+pub use connect::connect;
 pub use error::ClusterError;
 #[cfg(feature = "mock")]
 pub use memory::MemoryCluster;
+pub use watch::WatchedCluster;
 
 use crate::model::cluster::{ClusterState, ServiceChange, ServiceEvent};
 

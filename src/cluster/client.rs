@@ -1,0 +1,256 @@
+//! The requests that masterlb sends to an API server, in forms that Kubernetes 1.17 to 1.34 accept.
+
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::{Stream, StreamExt, stream};
+use k8s_openapi::api::core::v1 as k8s;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use kube::Api;
+use kube::api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams, WatchEvent, WatchParams};
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::convert::Object;
+use super::error::{cause, cut, one_line};
+use super::facts::{Facts, Key, Table};
+use super::{Cluster, ClusterError, WatchedCluster};
+use crate::model::cluster::{ClusterState, ServiceChange, ServiceEdit, ServiceEvent};
+
+const COMPONENT: &str = "masterlb";
+const PAGE_SIZE: u32 = 500;
+const MAX_EVENT_MESSAGE_BYTES: usize = 1024;
+/// Covers the client's own retries of 429, 503 and 504.
+const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
+/// The server ends each watch after this long, so a longer silence means a dead connection.
+const WATCH_SECONDS: u32 = 60;
+
+/// A real cluster, listed afresh on every read.
+#[derive(Clone)]
+pub struct KubeCluster {
+    client: kube::Client,
+    server: String,
+}
+
+pub(super) struct Listing<Fact> {
+    pub table: Table<Fact>,
+    pub resource_version: String,
+}
+
+impl KubeCluster {
+    pub(super) fn new(client: kube::Client, server: String) -> Self {
+        Self { client, server }
+    }
+
+    /// Starts watches, which last until the result is dropped.
+    pub fn watch(self) -> WatchedCluster {
+        WatchedCluster::start(self)
+    }
+
+    pub(super) async fn uid(&self) -> Result<String, ClusterError> {
+        let api = Api::<k8s::Namespace>::all(self.client.clone());
+        let action = "get namespaces (kube-system)";
+        let namespace = self.send(action, None, api.get("kube-system")).await?;
+        namespace.metadata.uid.ok_or_else(|| ClusterError::Failed {
+            action: action.into(),
+            cause: "the answer has no UID".into(),
+        })
+    }
+
+    /// Converts page by page, so that only one page of whole objects is in memory at a time.
+    pub(super) async fn list<K: Object>(&self) -> Result<Listing<K::Fact>, ClusterError> {
+        let api = Api::<K>::all(self.client.clone());
+        let action = format!("list {}", K::plural(&()));
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        let mut table = Table::new();
+        loop {
+            let page = self.send(&action, None, api.list(&params)).await?;
+            table.extend(page.items.into_iter().filter_map(K::into_entry));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(Listing {
+                    table,
+                    resource_version: page.metadata.resource_version.unwrap_or_default(),
+                });
+            }
+        }
+    }
+
+    /// One watch request. The stream ends when the server closes it.
+    pub(super) async fn events_since<K: Object>(
+        &self,
+        resource_version: &str,
+    ) -> Result<impl Stream<Item = Result<WatchEvent<K>, ClusterError>> + use<'_, K>, ClusterError>
+    {
+        let api = Api::<K>::all(self.client.clone());
+        let action = format!("watch {}", K::plural(&()));
+        let params = WatchParams::default().timeout(WATCH_SECONDS);
+        let request = api.watch(&params, resource_version);
+        let events = self.send(&action, None, request).await?.boxed();
+        let silence = Duration::from_secs(WATCH_SECONDS.into()) + REQUEST_DEADLINE;
+        Ok(stream::unfold(
+            (events, action),
+            move |(mut events, action)| async move {
+                let event = match timeout(silence, events.next()).await {
+                    Ok(event) => event?.map_err(|error| self.explain(&action, None, &error)),
+                    Err(_) => Err(self.timed_out(&action, silence)),
+                };
+                Some((event, (events, action)))
+            },
+        ))
+    }
+
+    /// A merge patch, because old servers refuse server-side apply of a status.
+    pub(super) async fn patch(&self, change: &ServiceChange) -> Result<k8s::Service, ClusterError> {
+        let Key { namespace, name } = &change.key;
+        let api = Api::<k8s::Service>::namespaced(self.client.clone(), namespace);
+        let params = PatchParams {
+            field_manager: Some(COMPONENT.into()),
+            ..PatchParams::default()
+        };
+        let about = Some(&change.key);
+        let mut metadata = json!({"uid": change.uid, "resourceVersion": change.resource_version});
+        match &change.edit {
+            ServiceEdit::Finalizers(names) => {
+                metadata["finalizers"] = json!(names);
+                let patch = Patch::Merge(json!({"metadata": metadata}));
+                let action = format!("patch services ({})", change.key);
+                let request = api.patch(name, &params, &patch);
+                self.send(&action, about, request).await
+            }
+            ServiceEdit::Ingress(addresses) => {
+                let ingress: Vec<_> = addresses.iter().map(|ip| json!({"ip": ip})).collect();
+                let status = json!({"loadBalancer": {"ingress": ingress}});
+                let patch = Patch::Merge(json!({"metadata": metadata, "status": status}));
+                let action = format!("patch services/status ({})", change.key);
+                let request = api.patch_status(name, &params, &patch);
+                self.send(&action, about, request).await
+            }
+        }
+    }
+
+    /// `action` starts with the verb and resource as RBAC spells them. `about` is the Service
+    /// that a write concerns.
+    async fn send<T>(
+        &self,
+        action: &str,
+        about: Option<&Key>,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, ClusterError> {
+        match timeout(REQUEST_DEADLINE, request).await {
+            Ok(answer) => answer.map_err(|error| self.explain(action, about, &error)),
+            Err(_) => Err(self.timed_out(action, REQUEST_DEADLINE)),
+        }
+    }
+
+    fn explain(&self, action: &str, about: Option<&Key>, error: &kube::Error) -> ClusterError {
+        use kube::Error::{HyperError, ReadEvents, Service};
+        let action = action.to_owned();
+        match error {
+            kube::Error::Api(status) => {
+                let cause = one_line(&status.message);
+                match (status.code, about) {
+                    (401, _) => ClusterError::Unauthorized { action },
+                    (403, _) => ClusterError::Forbidden { action, cause },
+                    (404 | 409, Some(key)) => ClusterError::Conflict(key.clone()),
+                    (code, _) => ClusterError::Failed {
+                        action,
+                        cause: format!("{} answered {code}: {cause}", self.server),
+                    },
+                }
+            }
+            HyperError(_) | Service(_) | ReadEvents(_) => self.unreachable(&action, cause(error)),
+            _ => ClusterError::Failed {
+                action,
+                cause: cause(error),
+            },
+        }
+    }
+
+    fn timed_out(&self, action: &str, after: Duration) -> ClusterError {
+        self.unreachable(action, format!("gave up after {} s", after.as_secs()))
+    }
+
+    fn unreachable(&self, action: &str, cause: String) -> ClusterError {
+        ClusterError::Unreachable {
+            action: action.into(),
+            server: self.server.clone(),
+            cause,
+        }
+    }
+}
+
+#[async_trait]
+impl Cluster for KubeCluster {
+    async fn read(&self) -> Result<ClusterState, ClusterError> {
+        self.read_live().await
+    }
+
+    async fn read_live(&self) -> Result<ClusterState, ClusterError> {
+        let (uid, nodes, services, endpoints) = tokio::try_join!(
+            self.uid(),
+            self.list::<k8s::Node>(),
+            self.list::<k8s::Service>(),
+            self.list::<k8s::Endpoints>(),
+        )?;
+        let facts = Facts {
+            nodes: nodes.table,
+            services: services.table,
+            endpoints: endpoints.table,
+        };
+        Ok(facts.state(uid))
+    }
+
+    async fn apply(&self, change: &ServiceChange) -> Result<(), ClusterError> {
+        self.patch(change).await.map(drop)
+    }
+
+    async fn record(&self, event: &ServiceEvent) -> Result<(), ClusterError> {
+        let api = Api::namespaced(self.client.clone(), &event.key.namespace);
+        let (params, body) = (PostParams::default(), core_event(event));
+        let action = format!("create events (for {})", event.key);
+        let request = api.create(&params, &body);
+        self.send(&action, Some(&event.key), request).await?;
+        Ok(())
+    }
+
+    async fn changed(&self) {
+        std::future::pending().await
+    }
+}
+
+/// A core/v1 Event: `events.k8s.io/v1` is missing before Kubernetes 1.19.
+fn core_event(event: &ServiceEvent) -> k8s::Event {
+    static SERIAL: AtomicU16 = AtomicU16::new(0);
+    let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+    let now = Timestamp::now();
+    let Key { namespace, name } = &event.key;
+    k8s::Event {
+        metadata: ObjectMeta {
+            // Timestamps count whole seconds, so the name keeps the order within one.
+            name: Some(format!("{name}.{:x}{serial:04x}", now.as_nanosecond())),
+            ..ObjectMeta::default()
+        },
+        involved_object: k8s::ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Service".into()),
+            namespace: Some(namespace.clone()),
+            name: Some(name.clone()),
+            uid: Some(event.uid.clone()),
+            ..k8s::ObjectReference::default()
+        },
+        type_: Some(if event.warning { "Warning" } else { "Normal" }.into()),
+        reason: Some(event.reason.clone()),
+        message: Some(cut(&event.message, MAX_EVENT_MESSAGE_BYTES)),
+        source: Some(k8s::EventSource {
+            component: Some(COMPONENT.into()),
+            host: None,
+        }),
+        first_timestamp: Some(Time(now)),
+        last_timestamp: Some(Time(now)),
+        count: Some(1),
+        ..k8s::Event::default()
+    }
+}

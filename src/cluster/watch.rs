@@ -1,0 +1,205 @@
+//! Keeps Nodes, Services and Endpoints in watches, so that a pass costs the API server nothing.
+//!
+//! kube's `watcher` would not do: it tells neither when a watch is running nor which version a
+//! list has, and puts no deadline on a list.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::TryStreamExt;
+use k8s_openapi::api::core::v1 as k8s;
+use kube::api::WatchEvent;
+use tokio::sync::{Notify, OnceCell};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::cache::{Cache, News, Watched};
+use super::convert::Object;
+use super::error::one_line;
+use super::facts::parse_version;
+use super::{Cluster, ClusterError, KubeCluster};
+use crate::model::cluster::{ClusterState, Service, ServiceChange, ServiceEvent};
+
+const MIN_PAUSE: Duration = Duration::from_millis(500);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+/// A watch that lasted this long was sound, so its failure starts the back-off afresh.
+const SOUND_AFTER: Duration = Duration::from_secs(120);
+
+/// A real cluster, read from watches. While any of them is down, reads go to the server instead.
+pub struct WatchedCluster {
+    shared: Arc<Shared>,
+    uid: OnceCell<String>,
+    /// Dropping this stops them.
+    _watches: JoinSet<()>,
+}
+
+struct Shared {
+    cluster: KubeCluster,
+    cache: Mutex<Cache>,
+    changed: Notify,
+}
+
+impl WatchedCluster {
+    pub(super) fn start(cluster: KubeCluster) -> Self {
+        let shared = Arc::new(Shared {
+            cluster,
+            cache: Mutex::default(),
+            changed: Notify::new(),
+        });
+        let mut watches = JoinSet::new();
+        watches.spawn(shared.clone().keep_watching::<k8s::Node>());
+        watches.spawn(shared.clone().keep_watching::<k8s::Service>());
+        watches.spawn(shared.clone().keep_watching::<k8s::Endpoints>());
+        Self {
+            shared,
+            uid: OnceCell::new(),
+            _watches: watches,
+        }
+    }
+
+    /// Whether every watch is running, so that reads come from them.
+    pub fn is_watching(&self) -> bool {
+        self.shared.with_cache(|cache| cache.facts().is_some())
+    }
+}
+
+#[async_trait]
+impl Cluster for WatchedCluster {
+    async fn read(&self) -> Result<ClusterState, ClusterError> {
+        let shared = &self.shared;
+        let uid = self.uid.get_or_try_init(|| shared.cluster.uid()).await?;
+        match shared.with_cache(|cache| Some(cache.facts()?.state(uid.clone()))) {
+            Some(state) => Ok(state),
+            None => self.read_live().await,
+        }
+    }
+
+    async fn read_live(&self) -> Result<ClusterState, ClusterError> {
+        self.shared.cluster.read_live().await
+    }
+
+    async fn apply(&self, change: &ServiceChange) -> Result<(), ClusterError> {
+        let mut write = Write::begin(&self.shared, change);
+        let service = self.shared.cluster.patch(change).await?;
+        write.answer = Some(News {
+            version: service.version(),
+            fact: service.into_fact(),
+        });
+        Ok(())
+    }
+
+    async fn record(&self, event: &ServiceEvent) -> Result<(), ClusterError> {
+        self.shared.cluster.record(event).await
+    }
+
+    async fn changed(&self) {
+        self.shared.changed.notified().await;
+    }
+}
+
+impl Shared {
+    fn with_cache<T>(&self, work: impl FnOnce(&mut Cache) -> T) -> T {
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let result = work(&mut cache);
+        if cache.take_changed() {
+            self.changed.notify_one();
+        }
+        result
+    }
+
+    async fn keep_watching<K: Watched>(self: Arc<Self>) {
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(MIN_PAUSE)
+            .with_max_delay(MAX_PAUSE)
+            .with_jitter()
+            .without_max_times();
+        let mut pauses = backoff.build();
+        loop {
+            let started = Instant::now();
+            if let Err(error) = self.list_and_watch::<K>().await {
+                tracing::warn!("{error}; trying again");
+            }
+            self.with_cache(|cache| cache.set_current::<K>(false));
+            if started.elapsed() > SOUND_AFTER {
+                pauses = backoff.build();
+            }
+            sleep(pauses.next().unwrap_or(MAX_PAUSE)).await;
+        }
+    }
+
+    /// Returns `Ok` when the server has forgotten the version we are at, which is routine.
+    async fn list_and_watch<K: Watched>(&self) -> Result<(), ClusterError> {
+        self.with_cache(K::start_over);
+        let listing = self.cluster.list::<K>().await?;
+        let mut version = listing.resource_version;
+        self.with_cache(|cache| cache.replace::<K>(parse_version(&version), listing.table));
+        loop {
+            let opened = Instant::now();
+            match self.follow::<K>(version).await? {
+                Some(reached) => version = reached,
+                None => return Ok(()),
+            }
+            // Spares a server, or a proxy, that closes every watch at once.
+            sleep_until(opened + MIN_PAUSE).await;
+        }
+    }
+
+    /// Follows one watch request to its end. Returns the version to go on from, if there is one.
+    async fn follow<K: Watched>(&self, mut at: String) -> Result<Option<String>, ClusterError> {
+        let mut events = pin!(self.cluster.events_since::<K>(&at).await?);
+        self.with_cache(|cache| cache.set_current::<K>(true));
+        while let Some(event) = events.try_next().await? {
+            at = match event {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                    self.hear(object, K::into_fact)
+                }
+                WatchEvent::Deleted(object) => self.hear(object, |_| None),
+                WatchEvent::Bookmark(bookmark) => bookmark.metadata.resource_version,
+                WatchEvent::Error(status) if status.code == 410 => return Ok(None),
+                WatchEvent::Error(status) => {
+                    return Err(ClusterError::Failed {
+                        action: format!("watch {}", K::plural(&())),
+                        cause: one_line(&status.message),
+                    });
+                }
+            };
+        }
+        Ok(Some(at))
+    }
+
+    /// Returns the object's `resourceVersion`.
+    fn hear<K: Watched>(&self, object: K, convert: fn(K) -> Option<K::Fact>) -> String {
+        let (key, version) = (object.key(), object.version());
+        let fact = convert(object);
+        self.with_cache(|cache| K::hear(cache, key, News { version, fact }));
+        version.to_string()
+    }
+}
+
+/// Tells the cache when a write ends, even if its future is dropped half-way.
+struct Write<'a> {
+    shared: &'a Shared,
+    change: &'a ServiceChange,
+    answer: Option<News<Service>>,
+}
+
+impl<'a> Write<'a> {
+    fn begin(shared: &'a Shared, change: &'a ServiceChange) -> Self {
+        shared.with_cache(|cache| cache.begin_write(&change.key));
+        Self {
+            shared,
+            change,
+            answer: None,
+        }
+    }
+}
+
+impl Drop for Write<'_> {
+    fn drop(&mut self) {
+        let answer = self.answer.take();
+        (self.shared).with_cache(|cache| cache.end_write(self.change, answer));
+    }
+}
