@@ -1,1 +1,21 @@
-//! Reads and writes Azure through its Resource Manager (ARM).
+//! Reads and writes Azure Resource Manager (ARM). Resources go in and out as plain JSON.
+//!
+//! `arm` offers the four verbs and `operation` waits for writes to end. Both send through
+//! `caller`, which repeats what is worth repeating, with a token from `token`, leave from
+//! `throttle`, and HTTP from `transport`.
+
+mod answer;
+mod arm;
+mod caller;
+mod connection;
+mod error;
+mod issuer;
+mod operation;
+mod refusal;
+mod throttle;
+mod token;
+mod transport;
+
+pub use arm::{Arm, Precondition};
+pub use connection::{Connection, Timing};
+pub use error::{ArmError, ArmErrorKind};

@@ -1,0 +1,85 @@
+//! An HTTP answer, read to its end.
+
+use std::time::Duration;
+
+use azure_core::http::RawResponse;
+use azure_core::http::headers::{HeaderName, Headers};
+use azure_core::time::{OffsetDateTime, parse_rfc7231};
+use serde_json::Value;
+
+use super::error::{ArmError, one_line};
+
+/// ARM's longest throttling window was an hour. A longer wait is a mistake, not an order.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
+#[derive(Debug)]
+pub(super) struct Answer {
+    pub status: u16,
+    pub headers: Headers,
+    /// Null if it is empty or not JSON.
+    pub body: Value,
+    pub size: usize,
+}
+
+impl From<&RawResponse> for Answer {
+    fn from(response: &RawResponse) -> Self {
+        let bytes: &[u8] = response.body();
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        Self {
+            status: response.status().into(),
+            headers: response.headers().clone(),
+            body: serde_json::from_slice(json).unwrap_or_default(),
+            size: bytes.len(),
+        }
+    }
+}
+
+impl Answer {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    pub fn header(&self, name: &'static str) -> Option<&str> {
+        let value = self
+            .headers
+            .get_optional_str(&HeaderName::from_static(name));
+        value.map(str::trim).filter(|value| !value.is_empty())
+    }
+
+    /// `None` also for a wait of no length, which would make a loop spin.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let text = self.header("retry-after")?;
+        let wait = match text.parse() {
+            Ok(seconds) => Duration::from_secs(seconds),
+            Err(_) => (parse_rfc7231(text).ok()? - OffsetDateTime::now_utc())
+                .try_into()
+                .ok()?,
+        };
+        Some(wait.min(MAX_RETRY_AFTER)).filter(|wait| !wait.is_zero())
+    }
+
+    /// What Azure's support asks for.
+    pub fn request_id(&self) -> Option<&str> {
+        (self.header("x-ms-request-id")).or_else(|| self.header("x-ms-correlation-request-id"))
+    }
+
+    /// Adds the request ID to a sentence about this answer.
+    pub fn cite(&self, sentence: &str) -> String {
+        match self.request_id() {
+            Some(id) => format!("{sentence} (request ID {})", one_line(id)),
+            None => sentence.to_owned(),
+        }
+    }
+
+    pub fn malformed(&self, lack: &str) -> ArmError {
+        ArmError::unavailable(self.cite(&format!("Azure answered {} {lack}", self.status)))
+    }
+}
+
+/// A member of an object, whatever the case of its key. Null if there is none.
+pub(super) fn member<'a>(object: &'a Value, key: &str) -> &'a Value {
+    let mut members = object.as_object().into_iter().flatten();
+    members
+        .find_map(|(name, value)| name.eq_ignore_ascii_case(key).then_some(value))
+        .unwrap_or(&Value::Null)
+}

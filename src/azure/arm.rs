@@ -1,0 +1,176 @@
+//! The four things that masterlb asks of ARM. Deletions rest on these reads, so "not there" is
+//! reported only when ARM itself has said so.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use azure_core::http::headers::{CONTENT_TYPE, IF_MATCH};
+use azure_core::http::{Method, Request};
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use url::Url;
+
+use super::answer::Answer;
+use super::caller::Caller;
+use super::connection::Connection;
+use super::error::{ArmError, ArmErrorKind};
+use super::operation;
+use crate::config::Cloud;
+use crate::model::{ResourceGroup, ResourceId, ResourceKind};
+
+const MAX_PAGES: usize = 1000;
+const MAX_LIST_MIB: usize = 256;
+
+const NO_GROUP: &[&str] = &["ResourceGroupNotFound"];
+const NO_RESOURCE: &[&str] = &[
+    "NotFound",
+    "ParentResourceNotFound",
+    "ResourceGroupNotFound",
+    "ResourceNotFound",
+];
+
+/// What must hold for a write to go through. There is no unconditional write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Precondition {
+    Absent,
+    Etag(String),
+}
+
+/// Clones share the token, the throttle gate and the connections.
+#[derive(Clone)]
+pub struct Arm {
+    cloud: Arc<Cloud>,
+    caller: Arc<Caller>,
+}
+
+impl Arm {
+    /// Sends nothing yet.
+    pub fn new(connection: Connection) -> Result<Self, ArmError> {
+        Ok(Self {
+            caller: Arc::new(Caller::new(&connection)?),
+            cloud: Arc::new(connection.cloud),
+        })
+    }
+
+    /// All pages or an error, never a part. A group that does not exist is empty.
+    pub async fn list(
+        &self,
+        group: &ResourceGroup,
+        kind: ResourceKind,
+    ) -> Result<Vec<Value>, ArmError> {
+        let path = format!("{}/providers/{}", group.as_str(), kind.path());
+        let listed = match self.caller.get(&self.url(&path, Some(kind))).await {
+            Ok(first) => self.all_pages(first).await,
+            Err(error) if error.is_missing(NO_GROUP) => Ok(Vec::new()),
+            Err(error) => Err(error),
+        };
+        listed.map_err(|error| {
+            let (noun, group) = (kind.noun(), group.name());
+            error.context(format!("cannot list the {noun}s of resource group {group}"))
+        })
+    }
+
+    pub async fn get(&self, id: &ResourceId) -> Result<Option<Value>, ArmError> {
+        match self.caller.get(&self.url(id.as_str(), id.kind())).await {
+            Ok(answer) if is_resource(&answer.body) => Ok(Some(answer.body)),
+            Ok(answer) => Err(answer.malformed("without a resource")),
+            Err(error) if error.is_missing(NO_RESOURCE) => Ok(None),
+            Err(error) => Err(error),
+        }
+        .map_err(cannot("read", id))
+    }
+
+    /// Returns when the operation has ended.
+    pub async fn put(
+        &self,
+        id: &ResourceId,
+        body: &Value,
+        precondition: Precondition,
+    ) -> Result<(), ArmError> {
+        let mut request = self.request(Method::Put, id);
+        request.insert_header(CONTENT_TYPE, "application/json");
+        request.set_body(body.to_string());
+        let written = self.write(request, precondition).await;
+        written.map_err(cannot("write", id))
+    }
+
+    /// Returns when the resource is gone, which it may have been already.
+    pub async fn delete(&self, id: &ResourceId, etag: &str) -> Result<(), ArmError> {
+        let request = self.request(Method::Delete, id);
+        match self.write(request, Precondition::Etag(etag.into())).await {
+            Err(error) if error.is_missing(NO_RESOURCE) => Ok(()),
+            outcome => outcome.map_err(cannot("delete", id)),
+        }
+    }
+
+    /// Until when Azure wants no calls; `None` again once that time has come.
+    pub fn throttled(&self) -> watch::Receiver<Option<Instant>> {
+        self.caller.throttle.subscribe()
+    }
+
+    async fn write(&self, mut request: Request, condition: Precondition) -> Result<(), ArmError> {
+        match condition {
+            Precondition::Absent => request.insert_header("if-none-match", "*"),
+            Precondition::Etag(etag) if matches!(etag.trim(), "" | "*") => {
+                let cause = "it has no etag, so the write could undo somebody else's";
+                return Err(ArmError::new(ArmErrorKind::Rejected, cause));
+            }
+            Precondition::Etag(etag) => request.insert_header(IF_MATCH, etag),
+        }
+        operation::run(&self.caller, &request).await
+    }
+
+    async fn all_pages(&self, mut page: Answer) -> Result<Vec<Value>, ArmError> {
+        let mut resources = Vec::new();
+        let mut followed = HashSet::new();
+        let mut size = 0;
+        loop {
+            match page.body.get_mut("value") {
+                Some(Value::Array(more)) if more.iter().all(is_resource) => resources.append(more),
+                _ => return Err(page.malformed("without a list of resources")),
+            }
+            let next = match page.body.get("nextLink") {
+                None | Some(Value::Null) => return Ok(resources),
+                Some(Value::String(link)) if link.is_empty() => return Ok(resources),
+                Some(Value::String(link)) => self.caller.link(link)?,
+                Some(_) => return Err(page.malformed("with a nextLink that is not a URL")),
+            };
+            if !followed.insert(next.clone()) {
+                return Err(page.malformed("with a nextLink to an earlier page"));
+            }
+            size += page.size;
+            if followed.len() >= MAX_PAGES || size > MAX_LIST_MIB << 20 {
+                let cause = format!("the list has over {MAX_PAGES} pages or {MAX_LIST_MIB} MiB");
+                return Err(ArmError::unavailable(cause));
+            }
+            page = self.caller.get(&next).await?;
+        }
+    }
+
+    fn request(&self, method: Method, id: &ResourceId) -> Request {
+        Request::new(self.url(id.as_str(), id.kind()), method)
+    }
+
+    fn url(&self, path: &str, kind: Option<ResourceKind>) -> Url {
+        let version = match kind {
+            Some(ResourceKind::Vm) => self.cloud.compute_api_version,
+            _ => self.cloud.network_api_version,
+        };
+        let mut url = self.cloud.resource_manager.clone();
+        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        url.query_pairs_mut().append_pair("api-version", version);
+        url
+    }
+}
+
+fn is_resource(value: &Value) -> bool {
+    value.get("id").is_some_and(Value::is_string)
+}
+
+fn cannot(verb: &str, id: &ResourceId) -> impl FnOnce(ArmError) -> ArmError {
+    move |error| {
+        let noun = id.kind().map_or("resource", ResourceKind::noun);
+        error.context(format!("cannot {verb} {noun} {}", id.top_level().name()))
+    }
+}

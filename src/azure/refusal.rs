@@ -1,0 +1,135 @@
+//! Turns ARM's error envelopes into errors. The status alone misleads: a 429 may mean a lock and
+//! not throttling, and the telling code is often in `details`.
+
+use serde_json::Value;
+
+use super::answer::{Answer, member};
+use super::error::{ArmError, ArmErrorKind, one_line};
+
+const BUSY: &[&str] = &[
+    "AnotherOperationInProgress",
+    "ReferencedResourceNotProvisioned",
+    "RetryableError",
+    "RetryableErrorDueToAnotherOperation",
+];
+const SUPERSEDED: &[&str] = &[
+    "Canceled",
+    "CanceledAndSupersededDueToAnotherOperation",
+    "OperationPreempted",
+];
+
+/// The error in an answer whose status is not a success.
+pub(super) fn of_request(answer: &Answer) -> ArmError {
+    use ArmErrorKind::*;
+    let envelope = Envelope::of(answer);
+    let kind = match answer.status {
+        401 => Unauthenticated,
+        403 => Forbidden,
+        404 if envelope.code().is_some() => NotFound,
+        412 => Conflict,
+        409 | 429 if envelope.has(SUPERSEDED) => Conflict,
+        409 | 429 if envelope.has(BUSY) => Busy,
+        429 => Throttled,
+        404 | 407 | 408 => Unavailable,
+        400..500 => Rejected,
+        _ => Unavailable,
+    };
+    let transient = matches!(answer.status, 408 | 500..);
+    ArmError {
+        transient,
+        in_doubt: transient,
+        ..envelope.into_error(kind, &format!("Azure answered {}", answer.status), answer)
+    }
+}
+
+/// The error in an answer that reports an operation as failed or, if `canceled`, as cancelled.
+pub(super) fn of_operation(answer: &Answer, canceled: bool) -> ArmError {
+    let envelope = Envelope::of(answer);
+    let (kind, lead) = if canceled || envelope.has(SUPERSEDED) {
+        (ArmErrorKind::Conflict, "Azure cancelled the operation")
+    } else if envelope.has(BUSY) {
+        (ArmErrorKind::Busy, "another operation was in the way")
+    } else {
+        (ArmErrorKind::Rejected, "the operation failed in Azure")
+    };
+    envelope.into_error(kind, lead, answer)
+}
+
+/// Codes with their messages, outermost first.
+struct Envelope<'a>(Vec<(&'a str, &'a str)>);
+
+impl<'a> Envelope<'a> {
+    fn of(answer: &'a Answer) -> Self {
+        let wrapped = member(&answer.body, "error");
+        let mut envelope = Self(Vec::new());
+        envelope.collect(if wrapped.is_object() {
+            wrapped
+        } else {
+            &answer.body
+        });
+        envelope
+    }
+
+    fn collect(&mut self, error: &'a Value) {
+        let text = |key| member(error, key).as_str().unwrap_or_default();
+        let entry = (text("code"), text("message"));
+        if entry != ("", "") && self.0.last() != Some(&entry) {
+            self.0.push(entry);
+        }
+        for detail in member(error, "details").as_array().into_iter().flatten() {
+            self.collect(detail);
+        }
+    }
+
+    fn codes(&self) -> impl Iterator<Item = &'a str> {
+        self.0.iter().map(|e| e.0).filter(|code| !code.is_empty())
+    }
+
+    fn code(&self) -> Option<&'a str> {
+        self.codes().next()
+    }
+
+    fn has(&self, wanted: &[&str]) -> bool {
+        self.codes()
+            .any(|code| wanted.iter().any(|w| w.eq_ignore_ascii_case(code)))
+    }
+
+    fn into_error(self, kind: ArmErrorKind, lead: &str, answer: &Answer) -> ArmError {
+        let words = self.0.iter().flat_map(|&(code, message)| [code, message]);
+        let parts: Vec<_> = std::iter::once(lead)
+            .chain(words)
+            .map(|part| part.trim().trim_end_matches('.'))
+            .filter(|part| !part.is_empty())
+            .collect();
+        ArmError {
+            code: self.code().map(one_line),
+            remedy: self.remedy(kind, answer.status),
+            ..ArmError::new(kind, answer.cite(&one_line(&parts.join(": "))))
+        }
+    }
+
+    fn remedy(&self, kind: ArmErrorKind, status: u16) -> Option<&'static str> {
+        Some(match kind {
+            _ if self.has(&["SubscriptionNotFound", "InvalidSubscriptionId"]) => {
+                "check the subscription ID, and that the identity has a role in that subscription"
+            }
+            _ if self.has(&["ResourceGroupNotFound"]) => "check the resource group's name",
+            _ if self.has(&["ScopeLocked"]) => "remove the lock that the message names",
+            _ if self.has(&["LinkedAuthorizationFailed"]) => {
+                "grant the identity the join action on the linked resource that the message names"
+            }
+            _ if self.has(&["AuthorizationFailed"]) => {
+                "grant the identity that action: Network Contributor and Reader on the resource \
+                 group cover all that masterlb does there"
+            }
+            ArmErrorKind::Unauthenticated => {
+                "check that the identity's tenant owns the subscription, and that the cloud is \
+                 the right one"
+            }
+            ArmErrorKind::Unavailable if matches!(status, 300..400 | 404 | 407) => {
+                "check the Resource Manager's address and any proxy on the way"
+            }
+            _ => return None,
+        })
+    }
+}

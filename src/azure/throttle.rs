@@ -1,0 +1,135 @@
+//! Decides when a request may leave. ARM counts requests per identity, so one call's 429 holds
+//! for all, and a budget overspent here is missed by whatever else shares the identity.
+
+use std::time::Duration;
+
+use azure_core::http::Method;
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit, watch};
+use tokio::time::{Instant, sleep_until};
+
+use super::connection::Timing;
+use super::error::{ArmError, ArmErrorKind};
+
+const MAX_REQUESTS_IN_FLIGHT: usize = 32;
+
+pub(super) struct Throttle {
+    timing: Timing,
+    /// Until when the gate is shut.
+    gate: watch::Sender<Option<Instant>>,
+    reads: Bucket,
+    writes: Bucket,
+    deletes: Bucket,
+    in_flight: Semaphore,
+}
+
+impl Throttle {
+    pub fn new(timing: Timing) -> Self {
+        Self {
+            timing,
+            gate: watch::Sender::new(None),
+            // Nine tenths of ARM's buckets: 250 reads and 25 a second, 200 others and 10 a second.
+            reads: Bucket::new(225, 22),
+            writes: Bucket::new(180, 9),
+            deletes: Bucket::new(180, 9),
+            in_flight: Semaphore::new(MAX_REQUESTS_IN_FLIGHT),
+        }
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Option<Instant>> {
+        self.gate.subscribe()
+    }
+
+    /// Waits for a request's turn; it is in flight while the permit lives. `give_up` is when the
+    /// call's patience ends, and is set when it first meets a shut gate.
+    pub async fn admit(
+        &self,
+        method: Method,
+        give_up: &mut Option<Instant>,
+    ) -> Result<SemaphorePermit<'_>, ArmError> {
+        loop {
+            while let Some(until) = self.shut_until() {
+                if until > *give_up.get_or_insert(Instant::now() + self.timing.patience) {
+                    return Err(throttled(until));
+                }
+                sleep_until(until).await;
+            }
+            if self.timing.paced {
+                self.bucket(method).take().await;
+            }
+            let permit = self.in_flight.acquire().await;
+            let permit = permit.map_err(|closed| ArmError::unavailable(closed.to_string()))?;
+            // The gate may have shut while this request stood in line.
+            if self.shut_until().is_none() {
+                return Ok(permit);
+            }
+        }
+    }
+
+    /// Shuts the gate for at least this long.
+    pub fn shut(&self, wait: Duration) {
+        let until = Instant::now() + wait;
+        let extend = |gate: &mut Option<Instant>| {
+            let later = Some(until) > *gate;
+            *gate = Some(until).max(*gate);
+            later
+        };
+        if !self.gate.send_if_modified(extend) {
+            return;
+        }
+        tracing::debug!(?wait, "Azure is throttling; holding all calls");
+        // Watchers must see the gate open even if no call is waiting by then.
+        let gate = self.gate.clone();
+        tokio::spawn(async move {
+            sleep_until(until).await;
+            gate.send_if_modified(|gate| gate.take_if(|shut| *shut == until).is_some());
+        });
+    }
+
+    fn shut_until(&self) -> Option<Instant> {
+        self.gate.borrow().filter(|&until| until > Instant::now())
+    }
+
+    fn bucket(&self, method: Method) -> &Bucket {
+        match method {
+            Method::Get => &self.reads,
+            Method::Delete => &self.deletes,
+            _ => &self.writes,
+        }
+    }
+}
+
+fn throttled(until: Instant) -> ArmError {
+    let seconds = (until - Instant::now()).as_secs_f64().ceil();
+    let cause = format!("Azure is throttling this identity, and takes no calls for {seconds} s");
+    ArmError::new(ArmErrorKind::Throttled, cause)
+        .with_remedy("if this goes on, give masterlb an identity of its own")
+}
+
+/// A token bucket, kept as the time at which it will be full again.
+struct Bucket {
+    refill: Duration,
+    burst: u32,
+    full_at: Mutex<Instant>,
+}
+
+impl Bucket {
+    fn new(burst: u32, per_second: u32) -> Self {
+        Self {
+            refill: Duration::from_secs(1) / per_second,
+            burst,
+            full_at: Mutex::new(Instant::now()),
+        }
+    }
+
+    /// Sleeps with the lock held, so that callers are served in order.
+    async fn take(&self) {
+        let mut full_at = self.full_at.lock().await;
+        let now = Instant::now();
+        let next = now.max(*full_at) + self.refill;
+        let overdraft = (next - now).saturating_sub(self.refill * self.burst);
+        if !overdraft.is_zero() {
+            sleep_until(now + overdraft).await;
+        }
+        *full_at = next;
+    }
+}

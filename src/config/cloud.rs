@@ -1,0 +1,155 @@
+//! Where a cloud's Resource Manager and sign-in service are, and which API versions it speaks.
+
+use url::{Host, Url};
+
+use super::document::{self, Document, Slot};
+use super::{CloudConfig, ConfigError, Environment};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cloud {
+    pub resource_manager: Url,
+    pub authority: Url,
+    /// Whom tokens are made out to.
+    pub audience: String,
+    pub network_api_version: &'static str,
+    pub compute_api_version: &'static str,
+}
+
+const AD_FS: ConfigError = ConfigError::Unsupported {
+    what: "signing in through AD FS",
+    remedy: "masterlb needs a cloud that uses Microsoft Entra ID",
+};
+
+impl Cloud {
+    pub fn resolve(config: &CloudConfig, environment: &Environment) -> Result<Self, ConfigError> {
+        let is_adfs = |value: &Option<String>| value.as_deref().is_some_and(is_adfs);
+        if is_adfs(&config.identity_system) || is_adfs(&config.tenant_id) {
+            return Err(AD_FS);
+        }
+        let name = config.cloud.as_deref().unwrap_or("AzurePublicCloud");
+        let [resource_manager, authority, audience] = match name.to_ascii_lowercase().as_str() {
+            "azurepubliccloud" | "azurecloud" => [
+                "https://management.azure.com",
+                "https://login.microsoftonline.com",
+                "https://management.core.windows.net/",
+            ],
+            "azurechinacloud" => [
+                "https://management.chinacloudapi.cn",
+                "https://login.chinacloudapi.cn",
+                "https://management.core.chinacloudapi.cn/",
+            ],
+            "azureusgovernment" | "azureusgovernmentcloud" => [
+                "https://management.usgovcloudapi.net",
+                "https://login.microsoftonline.us",
+                "https://management.core.usgovcloudapi.net/",
+            ],
+            "azurestackcloud" => return Self::from_environment_file(config, environment),
+            _ => {
+                let names =
+                    "AzurePublicCloud, AzureChinaCloud, AzureUSGovernmentCloud or AzureStackCloud";
+                return Err(ConfigError::value("cloud in the cloud config", names));
+            }
+        };
+        let named = config.resource_manager_endpoint.as_deref();
+        if named.is_some_and(|url| {
+            !url.trim_end_matches('/')
+                .eq_ignore_ascii_case(resource_manager)
+        }) {
+            return Err(ConfigError::Unsupported {
+                what: "discovering a cloud from resourceManagerEndpoint",
+                remedy: "set cloud to AzureStackCloud, and name a file with its endpoints in \
+                         AZURE_ENVIRONMENT_FILEPATH",
+            });
+        }
+        Self::new(Some(resource_manager), Some(authority), Some(audience))
+    }
+
+    /// The cloud that the contents of an environment file describe.
+    pub fn custom(config: &CloudConfig, environment_file: &[u8]) -> Result<Self, ConfigError> {
+        let file: EnvironmentFile = document::parse(environment_file)?;
+        let audience = file.token_audience.or(file.service_management);
+        let mut cloud = Self::new(
+            file.resource_manager.as_deref(),
+            file.active_directory.as_deref(),
+            audience.as_deref(),
+        )?;
+        if cloud.authority.path().split('/').any(is_adfs) {
+            return Err(AD_FS);
+        }
+        if config.disable_azure_stack_cloud != Some(true) {
+            cloud.network_api_version = "2018-11-01";
+            cloud.compute_api_version = "2017-12-01";
+        }
+        Ok(cloud)
+    }
+
+    /// Whether ARM is on this machine, as a mock is.
+    pub fn is_local(&self) -> bool {
+        match self.resource_manager.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        }
+    }
+
+    fn from_environment_file(
+        config: &CloudConfig,
+        environment: &Environment,
+    ) -> Result<Self, ConfigError> {
+        let path = (environment.environment_file.as_deref()).ok_or(ConfigError::Missing {
+            what: "AZURE_ENVIRONMENT_FILEPATH",
+            remedy: "for AzureStackCloud, set it to the file with that cloud's endpoints",
+        })?;
+        document::read(path)
+            .and_then(|bytes| Self::custom(config, &bytes))
+            .map_err(|error| error.in_file("file that AZURE_ENVIRONMENT_FILEPATH names", path))
+    }
+
+    fn new(
+        resource_manager: Option<&str>,
+        authority: Option<&str>,
+        audience: Option<&str>,
+    ) -> Result<Self, ConfigError> {
+        Ok(Self {
+            resource_manager: endpoint("resourceManagerEndpoint", resource_manager)?,
+            authority: endpoint("activeDirectoryEndpoint", authority)?,
+            audience: audience.map(str::to_owned).ok_or(ConfigError::Missing {
+                what: "tokenAudience",
+                remedy: "set it, or serviceManagementEndpoint, to the audience of ARM's tokens",
+            })?,
+            network_api_version: "2025-05-01",
+            compute_api_version: "2025-04-01",
+        })
+    }
+}
+
+fn is_adfs(word: &str) -> bool {
+    word.eq_ignore_ascii_case("adfs")
+}
+
+fn endpoint(key: &str, text: Option<&str>) -> Result<Url, ConfigError> {
+    text.and_then(|text| Url::parse(text).ok())
+        .filter(|url| url.scheme() == "https" && url.query().is_none())
+        .filter(|url| url.username().is_empty() && url.password().is_none())
+        .ok_or_else(|| ConfigError::value(key, "an https:// URL with no user name or query"))
+}
+
+#[derive(Default)]
+struct EnvironmentFile {
+    resource_manager: Option<String>,
+    active_directory: Option<String>,
+    token_audience: Option<String>,
+    service_management: Option<String>,
+}
+
+impl Document for EnvironmentFile {
+    fn slot(&mut self, key: &str) -> Option<Slot<'_>> {
+        Some(Slot::Text(match key {
+            "resourcemanagerendpoint" => &mut self.resource_manager,
+            "activedirectoryendpoint" => &mut self.active_directory,
+            "tokenaudience" => &mut self.token_audience,
+            "servicemanagementendpoint" => &mut self.service_management,
+            _ => return None,
+        }))
+    }
+}

@@ -1,0 +1,160 @@
+//! The keys of `azure.json` that masterlb reads.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use azure_core::credentials::Secret;
+
+use super::ConfigError;
+use super::document::{self, Document, Slot};
+
+const DEFAULT_PATH: &str = "/etc/kubernetes/azure.json";
+
+/// A key that is absent, null or empty is `None`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CloudConfig {
+    pub subscription_id: Option<String>,
+    pub resource_group: Option<String>,
+    pub location: Option<String>,
+    pub vnet_name: Option<String>,
+    pub vnet_resource_group: Option<String>,
+    pub subnet_name: Option<String>,
+    pub security_group_name: Option<String>,
+    pub security_group_resource_group: Option<String>,
+    pub load_balancer_name: Option<String>,
+    pub load_balancer_resource_group: Option<String>,
+    pub primary_availability_set_name: Option<String>,
+    /// `basic` or `standard`.
+    pub load_balancer_sku: Option<String>,
+    pub exclude_master_from_standard_lb: Option<bool>,
+    /// From `tags` and `tagsMap`.
+    pub tags: BTreeMap<String, String>,
+
+    pub cloud: Option<String>,
+    pub disable_azure_stack_cloud: Option<bool>,
+    pub resource_manager_endpoint: Option<String>,
+    pub identity_system: Option<String>,
+
+    pub tenant_id: Option<String>,
+    pub aad_client_id: Option<String>,
+    pub aad_client_secret: Option<Secret>,
+    pub aad_client_cert_path: Option<String>,
+    pub use_managed_identity_extension: Option<bool>,
+    pub user_assigned_identity_id: Option<String>,
+    pub use_federated_workload_identity_extension: Option<bool>,
+}
+
+impl CloudConfig {
+    /// Without a path: the stock provider's file if it is there, else an empty configuration.
+    pub fn load(path: Option<&Path>) -> Result<Self, ConfigError> {
+        match path {
+            Some(path) => Self::read(path),
+            None => Self::read_if_present(Path::new(DEFAULT_PATH)),
+        }
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self, ConfigError> {
+        document::parse::<AzureJson>(bytes)?.validated()
+    }
+
+    fn read(path: &Path) -> Result<Self, ConfigError> {
+        document::read(path)
+            .and_then(|bytes| Self::parse(&bytes))
+            .map_err(|error| error.in_file("cloud config", path))
+    }
+
+    /// A file that may be there but cannot be looked at is an error, not an empty configuration.
+    fn read_if_present(path: &Path) -> Result<Self, ConfigError> {
+        match path.try_exists() {
+            Ok(false) => Ok(Self::default()),
+            Ok(true) | Err(_) => Self::read(path),
+        }
+    }
+}
+
+/// The file as written: the configuration, and the keys that only feed or limit it.
+#[derive(Default)]
+struct AzureJson {
+    config: CloudConfig,
+    tag_list: Option<String>,
+    tag_map: BTreeMap<String, String>,
+    network_subscription_id: Option<String>,
+}
+
+impl Document for AzureJson {
+    fn slot(&mut self, key: &str) -> Option<Slot<'_>> {
+        use Slot::{Flag, Map, Secret, Text};
+        let c = &mut self.config;
+        Some(match key {
+            "subscriptionid" => Text(&mut c.subscription_id),
+            "resourcegroup" => Text(&mut c.resource_group),
+            "location" => Text(&mut c.location),
+            "vnetname" => Text(&mut c.vnet_name),
+            "vnetresourcegroup" => Text(&mut c.vnet_resource_group),
+            "subnetname" => Text(&mut c.subnet_name),
+            "securitygroupname" => Text(&mut c.security_group_name),
+            "securitygroupresourcegroup" => Text(&mut c.security_group_resource_group),
+            "loadbalancername" => Text(&mut c.load_balancer_name),
+            "loadbalancerresourcegroup" => Text(&mut c.load_balancer_resource_group),
+            "primaryavailabilitysetname" => Text(&mut c.primary_availability_set_name),
+            "loadbalancersku" => Text(&mut c.load_balancer_sku),
+            "excludemasterfromstandardlb" => Flag(&mut c.exclude_master_from_standard_lb),
+            "tags" => Text(&mut self.tag_list),
+            "tagsmap" => Map(&mut self.tag_map),
+            "networkresourcesubscriptionid" => Text(&mut self.network_subscription_id),
+            "cloud" => Text(&mut c.cloud),
+            "disableazurestackcloud" => Flag(&mut c.disable_azure_stack_cloud),
+            "resourcemanagerendpoint" => Text(&mut c.resource_manager_endpoint),
+            "identitysystem" => Text(&mut c.identity_system),
+            "tenantid" => Text(&mut c.tenant_id),
+            "aadclientid" => Text(&mut c.aad_client_id),
+            "aadclientsecret" => Secret(&mut c.aad_client_secret),
+            "aadclientcertpath" => Text(&mut c.aad_client_cert_path),
+            "usemanagedidentityextension" => Flag(&mut c.use_managed_identity_extension),
+            "userassignedidentityid" => Text(&mut c.user_assigned_identity_id),
+            "usefederatedworkloadidentityextension" => {
+                Flag(&mut c.use_federated_workload_identity_extension)
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl AzureJson {
+    fn validated(self) -> Result<CloudConfig, ConfigError> {
+        let mut config = self.config;
+        if let Some(sku) = &mut config.load_balancer_sku {
+            sku.make_ascii_lowercase();
+            if !matches!(sku.as_str(), "basic" | "standard") {
+                return Err(ConfigError::value("loadBalancerSku", "basic or standard"));
+            }
+        }
+        let own = config.subscription_id.as_deref().unwrap_or_default();
+        if (self.network_subscription_id).is_some_and(|id| !id.eq_ignore_ascii_case(own)) {
+            return Err(ConfigError::Unsupported {
+                what: "a networkResourceSubscriptionID other than subscriptionId",
+                remedy: "masterlb needs the network and the VMs in one subscription",
+            });
+        }
+        config.tags = merge_tags(&self.tag_list.unwrap_or_default(), &self.tag_map)?;
+        Ok(config)
+    }
+}
+
+/// The map wins over the `a=b,c=d` list. Azure compares tag names without case.
+fn merge_tags(
+    list: &str,
+    map: &BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>, ConfigError> {
+    let listed = (list.split(',').filter(|pair| !pair.trim().is_empty()))
+        .map(|pair| pair.split_once('='))
+        .collect::<Option<Vec<_>>>()
+        .ok_or_else(|| ConfigError::value("tags", "a list such as a=b,c=d"))?;
+    let mapped = map.iter().map(|(name, value)| (&**name, &**value));
+    let by_folded_name: BTreeMap<_, _> = (listed.into_iter().chain(mapped))
+        .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+        .filter(|(name, _)| !name.is_empty())
+        .map(|tag| (tag.0.to_lowercase(), tag))
+        .collect();
+    Ok(by_folded_name.into_values().collect())
+}

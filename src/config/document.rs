@@ -1,0 +1,161 @@
+//! Reads a settings file as the stock provider does: JSON or YAML, keys in any case, unknown keys
+//! ignored, the last of two equal keys winning. Parsers quote their input when they fail, so only
+//! the position is taken from their errors.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use azure_core::credentials::Secret;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_saphyr::DuplicateKeyPolicy;
+
+use super::ConfigError;
+
+const MIB: usize = 1 << 20;
+const MAX_MIB: usize = 1;
+
+/// Where the value of a known key goes.
+pub(super) enum Slot<'a> {
+    Text(&'a mut Option<String>),
+    Secret(&'a mut Option<Secret>),
+    Flag(&'a mut Option<bool>),
+    Map(&'a mut BTreeMap<String, String>),
+}
+
+pub(super) trait Document: Default {
+    /// `key` is in lower case.
+    fn slot(&mut self, key: &str) -> Option<Slot<'_>>;
+}
+
+pub(super) fn read(path: &Path) -> Result<Vec<u8>, ConfigError> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| {
+            file.take((MAX_MIB * MIB + 1) as u64)
+                .read_to_end(&mut bytes)
+        })
+        .map_err(|error| ConfigError::Unreadable(error.to_string()))?;
+    check_size(&bytes)?;
+    Ok(bytes)
+}
+
+pub(super) fn parse<D: Document>(bytes: &[u8]) -> Result<D, ConfigError> {
+    check_size(bytes)?;
+    let text = decode(bytes).ok_or(ConfigError::NotText)?;
+    let text = text.trim_start_matches('\u{feff}');
+    if !text.trim_start().starts_with('{') {
+        return from_yaml(text);
+    }
+    // As YAML, a file that looks like JSON may also have comments and trailing commas.
+    from_json(text).or_else(|error| from_yaml(text).map_err(|_| error))
+}
+
+fn check_size(bytes: &[u8]) -> Result<(), ConfigError> {
+    if bytes.len() > MAX_MIB * MIB {
+        return Err(ConfigError::TooLarge(MAX_MIB));
+    }
+    Ok(())
+}
+
+/// Windows PowerShell writes UTF-16, with a byte order mark.
+fn decode(bytes: &[u8]) -> Option<String> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes.to_vec()).ok(),
+    };
+    let (pairs, []) = bytes.as_chunks::<2>() else {
+        return None;
+    };
+    String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+}
+
+fn from_json<D: Document>(text: &str) -> Result<D, ConfigError> {
+    let mut mistyped = None;
+    let mut parser = serde_json::Deserializer::from_str(text);
+    let mut document = D::default();
+    let filler = Filler(&mut document, &mut mistyped);
+    match parser.deserialize_map(filler).and_then(|()| parser.end()) {
+        Ok(()) => Ok(document),
+        Err(error) => Err(mistyped
+            .filter(|_| error.is_data())
+            .unwrap_or(ConfigError::Syntax {
+                line: error.line() as u64,
+                column: error.column() as u64,
+            })),
+    }
+}
+
+fn from_yaml<D: Document>(text: &str) -> Result<D, ConfigError> {
+    let options = || serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins };
+    let syntax = |error: serde_saphyr::Error| {
+        let (line, column) = error.location().map_or((1, 1), |l| (l.line(), l.column()));
+        ConfigError::Syntax { line, column }
+    };
+    // Syntax first, so that a later failure can only be a value of the wrong type.
+    let content: Option<IgnoredAny> =
+        serde_saphyr::from_str_with_options(text, options()).map_err(syntax)?;
+    let mut document = D::default();
+    if content.is_some() {
+        let mut mistyped = None;
+        serde_saphyr::with_deserializer_from_str_with_options(text, options(), |parser| {
+            parser.deserialize_map(Filler(&mut document, &mut mistyped))
+        })
+        .map_err(|error| mistyped.unwrap_or_else(|| syntax(error)))?;
+    }
+    Ok(document)
+}
+
+/// Fills a document's slots, and notes which of them a value did not fit.
+struct Filler<'a, D>(&'a mut D, &'a mut Option<ConfigError>);
+
+impl<'de, D: Document> Visitor<'de> for Filler<'_, D> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let Self(document, mistyped) = self;
+        while let Some(key) = map.next_key::<String>()? {
+            let Some(slot) = document.slot(&key.to_ascii_lowercase()) else {
+                map.next_value::<IgnoredAny>()?;
+                continue;
+            };
+            let expected = slot.expected();
+            slot.fill(&mut map)
+                .inspect_err(|_| *mistyped = Some(ConfigError::value(&key, expected)))?;
+        }
+        Ok(())
+    }
+}
+
+impl Slot<'_> {
+    fn expected(&self) -> &'static str {
+        match self {
+            Self::Text(_) | Self::Secret(_) => "a string",
+            Self::Flag(_) => "true or false",
+            Self::Map(_) => "an object whose values are strings",
+        }
+    }
+
+    /// Asks the parser for the slot's own type: left to guess, YAML reads `0123` as a number.
+    fn fill<'de, A: MapAccess<'de>>(self, map: &mut A) -> Result<(), A::Error> {
+        match self {
+            Self::Text(slot) => *slot = non_blank(map.next_value()?),
+            Self::Secret(slot) => *slot = non_blank(map.next_value()?).map(Secret::new),
+            Self::Flag(slot) => *slot = map.next_value()?,
+            Self::Map(slot) => *slot = map.next_value::<Option<_>>()?.unwrap_or_default(),
+        }
+        Ok(())
+    }
+}
+
+/// Templates leave empty strings for unset values, and mounted secrets leave a final newline.
+pub(super) fn non_blank(text: Option<String>) -> Option<String> {
+    Some(text?.trim().to_owned()).filter(|text| !text.is_empty())
+}
