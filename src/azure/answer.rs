@@ -83,3 +83,27 @@ pub(super) fn member<'a>(object: &'a Value, key: &str) -> &'a Value {
         .find_map(|(name, value)| name.eq_ignore_ascii_case(key).then_some(value))
         .unwrap_or(&Value::Null)
 }
+
+#[cfg(test)]
+mod tests {
+    use azure_core::time::to_rfc7231;
+
+    use super::*;
+
+    fn retry_after(text: &str) -> Option<Duration> {
+        let mut headers = Headers::new();
+        headers.insert("retry-after", text.to_owned());
+        Answer::from(&RawResponse::from_bytes(429.into(), headers, "")).retry_after()
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_never_absurd() {
+        assert_eq!(retry_after("7"), Some(Duration::from_secs(7)));
+        assert_eq!(retry_after(&u64::MAX.to_string()), Some(MAX_RETRY_AFTER));
+        let tomorrow = OffsetDateTime::now_utc() + Duration::from_secs(24 * 3600);
+        assert_eq!(retry_after(&to_rfc7231(&tomorrow)), Some(MAX_RETRY_AFTER));
+        for useless in ["", "0", "-1", "soon", "Thu, 01 Jan 2015 00:00:00 GMT"] {
+            assert_eq!(retry_after(useless), None, "{useless}");
+        }
+    }
+}

@@ -133,3 +133,72 @@ impl<'a> Envelope<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use azure_core::http::headers::Headers;
+    use serde_json::json;
+
+    use super::ArmErrorKind::*;
+    use super::*;
+
+    fn answer(status: u16, body: Value) -> Answer {
+        let mut headers = Headers::new();
+        headers.insert("x-ms-request-id", "r-1");
+        Answer {
+            status,
+            headers,
+            body,
+            size: 0,
+        }
+    }
+
+    fn coded(code: &str) -> Value {
+        json!({"error": {"code": code}})
+    }
+
+    #[test]
+    fn the_kind_follows_the_status_and_any_code_in_the_envelope() {
+        let capitalised = json!({"Error": {"Details": [{"Code": "RetryableError"}]}});
+        for (status, body, kind) in [
+            (302, Value::Null, Unavailable),
+            (400, coded("InvalidResourceReference"), Rejected),
+            (401, Value::Null, Unauthenticated),
+            (403, coded("AuthorizationFailed"), Forbidden),
+            (404, coded("ResourceGroupNotFound"), NotFound),
+            (404, json!({"message": "no such page"}), Unavailable),
+            (409, coded("AnotherOperationInProgress"), Busy),
+            (409, json!({"code": "OperationPreempted"}), Conflict),
+            (409, coded("ScopeLocked"), Rejected),
+            (412, Value::Null, Conflict),
+            (429, coded("RetryableErrorDueToAnotherOperation"), Busy),
+            (429, capitalised, Busy),
+            (429, coded("SubscriptionRequestsThrottled"), Throttled),
+            (429, json!({"error": "text", "details": 1}), Throttled),
+            (504, coded("GatewayTimeout"), Unavailable),
+        ] {
+            let error = of_request(&answer(status, body));
+            assert_eq!(error.kind(), kind, "{error}");
+        }
+    }
+
+    #[test]
+    fn a_failed_operation_blames_the_body_only_if_no_other_operation_was_at_fault() {
+        let kind = |code| of_operation(&answer(200, coded(code)), false).kind();
+        assert_eq!(kind("InternalServerError"), Rejected);
+        assert_eq!(kind("CanceledAndSupersededDueToAnotherOperation"), Conflict);
+        assert_eq!(kind("RetryableError"), Busy);
+    }
+
+    #[test]
+    fn the_message_is_one_bounded_line_with_codes_and_request_id() {
+        let details = [json!({"code": "Inner", "message": "Two\r\nlines\u{1b}."})];
+        let body = json!({"error": {"code": "Outer", "message": "Bad.", "details": details}});
+        assert_eq!(
+            of_request(&answer(400, body)).to_string(),
+            "Azure answered 400: Outer: Bad: Inner: Two lines (request ID r-1)"
+        );
+        let long = json!({"error": {"message": "é".repeat(100_000)}});
+        assert!(of_request(&answer(400, long)).to_string().len() < 2000);
+    }
+}

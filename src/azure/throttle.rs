@@ -133,3 +133,95 @@ impl Bucket {
         *full_at = next;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+    use futures::{FutureExt, join};
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    /// When each of so many simultaneous requests leaves, on tokio's simulated clock.
+    async fn departures(throttle: &Throttle, method: Method, count: usize) -> Vec<Duration> {
+        let start = Instant::now();
+        let depart = async |_| {
+            drop(throttle.admit(method, &mut None).await.unwrap());
+            start.elapsed()
+        };
+        let mut times = join_all((0..count).map(depart)).await;
+        times.sort();
+        times
+    }
+
+    /// Whether a bucket as ARM describes it would have run dry.
+    fn overdraws(times: &[Duration], size: f64, per_second: f64) -> bool {
+        let (mut left, mut last) = (size, Duration::ZERO);
+        times.iter().any(|&time| {
+            left = size.min(left + (time - last).as_secs_f64() * per_second) - 1.0;
+            last = time;
+            left < 0.0
+        })
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_starts_at_once_and_stays_within_arms_buckets() {
+        let throttle = Throttle::new(Timing::default());
+        for (method, size, per_second) in [
+            (Method::Put, 200.0, 10.0),
+            (Method::Delete, 200.0, 10.0),
+            (Method::Get, 250.0, 25.0),
+        ] {
+            let times = departures(&throttle, method, 300).await;
+            assert!(!overdraws(&times, size, per_second), "{method}");
+            assert_eq!(times[150], Duration::ZERO, "{method}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_gate_stops_requests_already_in_line_and_releases_them_at_the_pace() {
+        let throttle = Throttle::new(Timing::default());
+        let (times, ()) = join!(departures(&throttle, Method::Put, 600), async {
+            tokio::time::sleep(SECOND / 2).await;
+            throttle.shut(30 * SECOND);
+        });
+        let shut = SECOND / 2..SECOND / 2 + 30 * SECOND;
+        assert!(!times.iter().any(|time| shut.contains(time)));
+        assert!(!overdraws(&times, 200.0, 10.0));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_shorter_wait_does_not_open_the_gate_early_and_watchers_see_it_open() {
+        let throttle = Throttle::new(Timing::default());
+        let start = Instant::now();
+        for seconds in [5, 20, 10] {
+            throttle.shut(seconds * SECOND);
+        }
+        let mut gate = throttle.subscribe();
+        assert_eq!(*gate.borrow(), Some(start + 20 * SECOND));
+        gate.wait_for(Option::is_none).await.unwrap();
+        assert_eq!(start.elapsed(), 20 * SECOND);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn patience_is_spent_across_the_attempts_of_a_call() {
+        let throttle = Throttle::new(Timing::default());
+        let mut give_up = None;
+        throttle.shut(40 * SECOND);
+        assert!(throttle.admit(Method::Get, &mut give_up).await.is_ok());
+        throttle.shut(40 * SECOND);
+        let error = throttle.admit(Method::Get, &mut give_up).await.unwrap_err();
+        assert_eq!(error.kind(), ArmErrorKind::Throttled);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_in_flight_are_bounded() {
+        let throttle = Throttle::new(Timing::default());
+        let admitted = || throttle.admit(Method::Get, &mut None).now_or_never();
+        let mut permits: Vec<_> = std::iter::from_fn(admitted).collect();
+        assert_eq!(permits.len(), MAX_REQUESTS_IN_FLIGHT);
+        permits.pop();
+        assert!(admitted().is_some());
+    }
+}

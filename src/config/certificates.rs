@@ -48,3 +48,32 @@ impl Roots {
         self.0.iter().map(Vec::as_slice)
     }
 }
+
+#[cfg(all(test, feature = "mock"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_named_file_must_hold_a_certificate_and_adds_to_the_system_directories() {
+        let dir = tempfile::tempdir().unwrap();
+        let system = dir.path().join("system");
+        let named = dir.path().join("named.pem");
+        let certificate = || rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
+        fs::create_dir(&system).unwrap();
+        fs::write(system.join("public.pem"), certificate()).unwrap();
+        fs::write(system.join("README"), "no certificate").unwrap();
+        let environment = Environment {
+            ssl_cert_file: Some(named.clone()),
+            ssl_cert_dirs: vec![dir.path().join("absent"), system],
+            ..Environment::default()
+        };
+
+        fs::write(&named, certificate()).unwrap();
+        let roots = Roots::resolve(&environment).unwrap().unwrap();
+        assert_eq!(roots.iter().count(), 2);
+
+        fs::write(&named, "no certificate").unwrap();
+        let message = Roots::resolve(&environment).unwrap_err().to_string();
+        assert!(message.contains("SSL_CERT_FILE") && message.contains("no usable PEM"));
+    }
+}

@@ -153,3 +153,103 @@ impl Document for EnvironmentFile {
         }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STACK: &str = "{resourceManagerEndpoint: 'https://arm.test/', \
+        activeDirectoryEndpoint: 'https://login.test/', serviceManagementEndpoint: old}";
+
+    fn resolve(config: &str, environment_file: Option<&str>) -> Result<Cloud, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, environment_file.unwrap_or_default()).unwrap();
+        let environment = Environment {
+            environment_file: environment_file.map(|_| file.path().to_owned()),
+            ..Environment::default()
+        };
+        let config = CloudConfig::parse(config.as_bytes()).unwrap();
+        Cloud::resolve(&config, &environment).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_cloud_is_known_by_any_of_its_names() {
+        for (config, host) in [
+            ("", "management.azure.com"),
+            ("cloud: AZURECLOUD", "management.azure.com"),
+            (
+                "resourceManagerEndpoint: https://management.azure.com/",
+                "management.azure.com",
+            ),
+            ("cloud: AzureChinaCloud", "management.chinacloudapi.cn"),
+            ("cloud: AzureUSGovernment", "management.usgovcloudapi.net"),
+            (
+                "cloud: azureusgovernmentcloud",
+                "management.usgovcloudapi.net",
+            ),
+            ("cloud: AzureStackCloud", "arm.test"),
+        ] {
+            let cloud = resolve(config, Some(STACK)).unwrap();
+            assert_eq!(cloud.resource_manager.host_str(), Some(host), "{config}");
+            assert!(!cloud.is_local());
+        }
+    }
+
+    #[test]
+    fn stack_hub_gets_older_api_versions_unless_that_is_disabled() {
+        let versions = |config| {
+            let cloud = resolve(config, Some(STACK)).unwrap();
+            (cloud.network_api_version, cloud.compute_api_version)
+        };
+        assert_eq!(
+            versions("cloud: AzureStackCloud"),
+            ("2018-11-01", "2017-12-01")
+        );
+        let disabled = "{cloud: AzureStackCloud, disableAzureStackCloud: true}";
+        assert_eq!(versions(disabled), versions("cloud: AzurePublicCloud"));
+    }
+
+    #[test]
+    fn the_token_audience_wins_over_the_management_endpoint() {
+        let audience = |file| {
+            resolve("cloud: AzureStackCloud", Some(file))
+                .unwrap()
+                .audience
+        };
+        let with_audience = STACK.replace('{', "{tokenAudience: new, ");
+        assert_eq!(audience(STACK), "old");
+        assert_eq!(audience(&with_audience), "new");
+    }
+
+    #[test]
+    fn a_cloud_that_cannot_be_reached_safely_is_an_error() {
+        let stack = "cloud: AzureStackCloud";
+        let plain = STACK.replace("https://arm", "http://arm");
+        let adfs = STACK.replace("login.test/", "login.test/adfs/");
+        for (config, file, expected) in [
+            ("cloud: AzureGermanCloud", None, "must be AzurePublicCloud,"),
+            (
+                "resourceManagerEndpoint: https://arm.test",
+                None,
+                "is not supported",
+            ),
+            ("identitySystem: ADFS", None, "AD FS is not supported"),
+            ("tenantId: adfs", None, "AD FS is not supported"),
+            (stack, Some(&*adfs), "AD FS is not supported"),
+            (stack, None, "AZURE_ENVIRONMENT_FILEPATH is missing"),
+            (
+                stack,
+                Some("{}"),
+                "resourceManagerEndpoint must be an https://",
+            ),
+            (
+                stack,
+                Some(&*plain),
+                "resourceManagerEndpoint must be an https://",
+            ),
+        ] {
+            let message = resolve(config, file).unwrap_err();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+}

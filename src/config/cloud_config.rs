@@ -158,3 +158,88 @@ fn merge_tags(
         .collect();
     Ok(by_folded_name.into_values().collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<CloudConfig, ConfigError> {
+        CloudConfig::parse(text.as_bytes())
+    }
+
+    #[test]
+    fn each_key_reaches_its_field() {
+        let config = parse(
+            "{subscriptionId: a, resourceGroup: b, location: c, vnetName: d, vnetResourceGroup: e,
+              subnetName: f, securityGroupName: g, securityGroupResourceGroup: h,
+              loadBalancerName: i, loadBalancerResourceGroup: j, primaryAvailabilitySetName: k,
+              loadBalancerSku: Standard, excludeMasterFromStandardLB: false}",
+        )
+        .unwrap();
+        assert_eq!(config.exclude_master_from_standard_lb, Some(false));
+        let fields = [
+            config.subscription_id,
+            config.resource_group,
+            config.location,
+            config.vnet_name,
+            config.vnet_resource_group,
+            config.subnet_name,
+            config.security_group_name,
+            config.security_group_resource_group,
+            config.load_balancer_name,
+            config.load_balancer_resource_group,
+            config.primary_availability_set_name,
+            config.load_balancer_sku,
+        ];
+        assert_eq!(fields.map(Option::unwrap).concat(), "abcdefghijkstandard");
+    }
+
+    #[test]
+    fn tag_names_keep_their_case_and_the_map_wins() {
+        let config = parse(r#"{"tagsMap": {"Team": "x,y"}, "tags": "team=a, CostCentre = b=c,"}"#);
+        let tags = [("CostCentre", "b=c"), ("Team", "x,y")].map(|(k, v)| (k.into(), v.into()));
+        assert_eq!(config.unwrap().tags, BTreeMap::from(tags));
+    }
+
+    #[test]
+    fn a_value_that_cannot_be_honoured_names_its_key() {
+        for (text, expected) in [
+            (
+                "loadBalancerSku: gateway",
+                "loadBalancerSku must be basic or standard",
+            ),
+            ("tags: a=b,c", "tags must be a list such as"),
+            (
+                "{subscriptionId: a, networkResourceSubscriptionID: b}",
+                "networkResourceSubscriptionID other than subscriptionId is not supported",
+            ),
+        ] {
+            let message = parse(text).unwrap_err().to_string();
+            assert!(message.contains(expected), "{message}");
+        }
+        assert!(parse("{subscriptionId: a, networkResourceSubscriptionID: A}").is_ok());
+    }
+
+    #[test]
+    fn only_the_default_file_may_be_absent() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("azure.json");
+        assert_eq!(
+            CloudConfig::read_if_present(&path),
+            Ok(CloudConfig::default())
+        );
+        let message = CloudConfig::load(Some(&path)).unwrap_err().to_string();
+        assert!(message.contains("azure.json") && message.contains("cannot be read"));
+
+        std::fs::write(&path, "{").unwrap();
+        let message = CloudConfig::read_if_present(&path).unwrap_err().to_string();
+        assert!(message.contains("azure.json") && message.contains("line 1"));
+    }
+
+    #[test]
+    fn debug_output_hides_the_secret() {
+        let config = parse("aadClientSecret: hunter2").unwrap();
+        assert!(config.aad_client_secret.is_some());
+        assert!(!format!("{config:?}").contains("hunter2"));
+    }
+}

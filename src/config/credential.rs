@@ -118,3 +118,110 @@ fn managed_identity(
     let user_assigned = from_variable.or_else(|| config.user_assigned_identity_id.clone());
     Ok(Credential::ManagedIdentity { user_assigned })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECRET: &str = "tenantId: t\naadClientId: c\naadClientSecret: s\n";
+    const MANAGED: &str = "useManagedIdentityExtension: true\n";
+
+    fn resolve(
+        config: &str,
+        environment: &Environment,
+        kind: Option<CredentialKind>,
+    ) -> Result<Credential, String> {
+        let config = CloudConfig::parse(config.as_bytes()).unwrap();
+        Credential::resolve(&config, environment, kind).map_err(|error| error.to_string())
+    }
+
+    fn secret_of(tenant_id: &str, client_id: &str, secret: &'static str) -> Credential {
+        Credential::Secret {
+            tenant_id: tenant_id.into(),
+            client_id: client_id.into(),
+            secret: secret.into(),
+        }
+    }
+
+    fn identity(id: Option<&str>) -> Credential {
+        let user_assigned = id.map(str::to_owned);
+        Credential::ManagedIdentity { user_assigned }
+    }
+
+    fn variables() -> Environment {
+        Environment {
+            tenant_id: Some("T".into()),
+            client_id: Some("C".into()),
+            client_secret: Some("S".into()),
+            ..Environment::default()
+        }
+    }
+
+    #[test]
+    fn variables_override_the_file() {
+        let none = Environment::default();
+        assert_eq!(resolve(SECRET, &none, None), Ok(secret_of("t", "c", "s")));
+        assert_eq!(
+            resolve(SECRET, &variables(), None),
+            Ok(secret_of("T", "C", "S"))
+        );
+        assert_eq!(
+            resolve("", &variables(), None),
+            Ok(secret_of("T", "C", "S"))
+        );
+    }
+
+    #[test]
+    fn managed_identity_wins_over_a_secret_unless_the_flag_says_otherwise() {
+        let (both, none) = (format!("{SECRET}{MANAGED}"), Environment::default());
+        assert_eq!(resolve(&both, &variables(), None), Ok(identity(None)));
+        let by_flag = resolve(&both, &none, Some(CredentialKind::Secret));
+        assert_eq!(by_flag, Ok(secret_of("t", "c", "s")));
+    }
+
+    #[test]
+    fn a_user_assigned_identity_comes_from_whatever_asked_for_it() {
+        let file = format!("{MANAGED}userAssignedIdentityID: u");
+        assert_eq!(resolve(&file, &variables(), None), Ok(identity(Some("u"))));
+        let by_flag = resolve("", &variables(), Some(CredentialKind::ManagedIdentity));
+        assert_eq!(by_flag, Ok(identity(Some("C"))));
+    }
+
+    #[test]
+    fn nothing_falls_back_to_another_credential() {
+        let workload = format!("{SECRET}useFederatedWorkloadIdentityExtension: true");
+        for (config, expected) in [
+            ("", "no Azure credential is configured"),
+            (
+                "userAssignedIdentityID: u",
+                "no Azure credential is configured",
+            ),
+            (
+                "aadClientCertPath: /a.pfx",
+                "(aadClientCertPath) is not supported",
+            ),
+            (&workload, "workload identity"),
+            ("aadClientSecret: s", "set tenantId"),
+            ("{aadClientSecret: s, tenantId: t}", "set aadClientId"),
+            (
+                "{aadClientSecret: s, tenantId: a/b}",
+                "must be a GUID or a domain name",
+            ),
+        ] {
+            let message = resolve(config, &Environment::default(), None).unwrap_err();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn variables_that_ask_for_an_unsupported_credential_are_not_ignored() {
+        let environment = Environment {
+            federated_token_file: Some("token".into()),
+            identity_endpoint: Some("https://identity.test".into()),
+            ..Environment::default()
+        };
+        let message = |kind| resolve(SECRET, &environment, kind).unwrap_err();
+        assert!(message(None).contains("AZURE_FEDERATED_TOKEN_FILE"));
+        assert!(message(Some(CredentialKind::ManagedIdentity)).contains("IDENTITY_ENDPOINT"));
+    }
+}

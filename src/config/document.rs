@@ -9,7 +9,7 @@ use std::io::Read;
 use std::path::Path;
 
 use azure_core::credentials::Secret;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 use serde_saphyr::DuplicateKeyPolicy;
 
 use super::ConfigError;
@@ -49,7 +49,7 @@ pub(super) fn parse<D: Document>(bytes: &[u8]) -> Result<D, ConfigError> {
     if !text.trim_start().starts_with('{') {
         return from_yaml(text);
     }
-    // As YAML, a file that looks like JSON may also have comments and trailing commas.
+    // As YAML, a file that looks like JSON may also have `#` comments and trailing commas.
     from_json(text).or_else(|error| from_yaml(text).map_err(|_| error))
 }
 
@@ -122,6 +122,10 @@ impl<'de, D: Document> Visitor<'de> for Filler<'_, D> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let Self(document, mistyped) = self;
         while let Some(key) = map.next_key::<String>()? {
+            // YAML reads a `//` comment and the quoted key after it as one unknown key.
+            if key.contains(" \"") {
+                return Err(A::Error::custom("a key has swallowed another"));
+            }
             let Some(slot) = document.slot(&key.to_ascii_lowercase()) else {
                 map.next_value::<IgnoredAny>()?;
                 continue;
@@ -158,4 +162,109 @@ impl Slot<'_> {
 /// Templates leave empty strings for unset values, and mounted secrets leave a final newline.
 pub(super) fn non_blank(text: Option<String>) -> Option<String> {
     Some(text?.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::CloudConfig;
+    use super::*;
+
+    fn parsed(text: impl AsRef<[u8]>) -> CloudConfig {
+        CloudConfig::parse(text.as_ref()).unwrap()
+    }
+
+    fn complaint(text: impl AsRef<[u8]>) -> String {
+        let error = CloudConfig::parse(text.as_ref()).unwrap_err();
+        assert!(!format!("{error} {error:?}").contains("hunter2"), "{error}");
+        error.to_string()
+    }
+
+    #[test]
+    fn every_spelling_of_a_file_reads_alike() {
+        let json = "{\r\n\t\"location\": \"west\",\r\n\t\"aadClientSecret\": \"0123\"\r\n}\r\n";
+        let marked = format!("\u{feff}{json}");
+        let utf16 = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
+        let spellings: [Vec<u8>; _] = [
+            json.into(),
+            marked.clone().into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+            r#"{"LOCATION": "west", "AADClientSecret": "0123", "x": [{"y": 1.5}, null]}"#.into(),
+            r#"{"location": "east", "location": "west", "aadClientSecret": "0123\n"}"#.into(),
+            "{\n\t\"location\": \"west\", # note\n\t\"aadClientSecret\": \"0123\",\n}".into(),
+            "# note\r\nlocation: west\r\naadClientSecret: 0123\r\nx:\r\n- y: 1\r\n".into(),
+            "---\nlocation: east\nlocation: west\naadclientsecret: '0123'\ncloud:\n".into(),
+        ];
+        let expected = CloudConfig {
+            location: Some("west".into()),
+            aad_client_secret: Some(Secret::new("0123")),
+            ..CloudConfig::default()
+        };
+        for spelling in spellings {
+            let text = String::from_utf8_lossy(&spelling);
+            assert_eq!(
+                CloudConfig::parse(&spelling),
+                Ok(expected.clone()),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn blanks_and_nulls_are_unset() {
+        let blanks = r#"{"location": "", "cloud": " ", "vnetName": null, "aadClientSecret": "",
+                         "tagsMap": null, "excludeMasterFromStandardLB": null}"#;
+        for text in [blanks, "{}", "", "# nothing yet\n"] {
+            assert_eq!(parsed(text), CloudConfig::default(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_syntax_error_gives_its_line_and_quotes_nothing() {
+        for text in [
+            "{\n\"aadClientSecret\": \"hunter2\" \"location\": \"west\"}",
+            "{\n\"aadClientSecret\": \"hunter2",
+            "{\n\"aadClientSecret\": \"hunter2\\q\"}",
+            "cloud: x\naadClientSecret: hunter2: y\n",
+            "cloud: x\naadClientSecret: *hunter2\n",
+            "{\n// hunter2\n\"location\": \"west\"}",
+            "\nhunter2",
+            "\n[\"hunter2\"]",
+        ] {
+            assert!(complaint(text).contains("line 2"), "{}", complaint(text));
+        }
+    }
+
+    #[test]
+    fn a_value_of_the_wrong_type_gives_its_key_and_quotes_nothing() {
+        for (text, expected) in [
+            (
+                r#"{"aadClientSecret": ["hunter2"]}"#,
+                "aadClientSecret must be a string",
+            ),
+            (
+                "aadClientSecret: {hunter2: x}",
+                "aadClientSecret must be a string",
+            ),
+            (
+                r#"{"disableAzureStackCloud": "hunter2"}"#,
+                "disableAzureStackCloud must be true or false",
+            ),
+            (
+                "tagsMap: hunter2",
+                "tagsMap must be an object whose values are strings",
+            ),
+        ] {
+            assert_eq!(complaint(text), expected);
+        }
+    }
+
+    #[test]
+    fn what_is_too_large_or_not_text_is_refused() {
+        assert_eq!(parsed(vec![b'\n'; MIB]), CloudConfig::default());
+        assert!(complaint(vec![b'\n'; MIB + 1]).contains("larger than 1 MiB"));
+        assert!(complaint([0x80, 0x81]).contains("not UTF-8 or UTF-16"));
+        assert!(complaint([0xff, 0xfe, b'{']).contains("not UTF-8 or UTF-16"));
+        assert!(complaint("[".repeat(100_000)).contains("not a JSON or YAML object"));
+    }
 }
