@@ -10,6 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams, WatchEvent, WatchParams};
+use kube::core::Status;
 use serde_json::json;
 use tokio::time::timeout;
 
@@ -155,6 +156,7 @@ impl KubeCluster {
                     (401, _) => ClusterError::Unauthorized { action },
                     (403, _) => ClusterError::Forbidden { action, cause },
                     (404 | 409, Some(key)) => ClusterError::Conflict(key.clone()),
+                    (422, Some(key)) if blames_uid(status) => ClusterError::Conflict(key.clone()),
                     (code, _) => ClusterError::Failed {
                         action,
                         cause: format!("{} answered {code}: {cause}", self.server),
@@ -219,6 +221,12 @@ impl Cluster for KubeCluster {
     async fn changed(&self) {
         std::future::pending().await
     }
+}
+
+/// How Kubernetes 1.17 refuses a patch that was meant for an earlier Service of the same name.
+fn blames_uid(status: &Status) -> bool {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.field == "metadata.uid")
 }
 
 /// A core/v1 Event: `events.k8s.io/v1` is missing before Kubernetes 1.19.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use secrecy::ExposeSecret;
 
 use super::error::cause;
 use super::{ClusterError, KubeCluster};
@@ -114,6 +115,12 @@ fn open(mut config: Config, origin: &Origin) -> Result<KubeCluster, ClusterError
     // Put together again, because the URL may hold a password.
     let port = url.port().map(|p| format!(":{p}")).unwrap_or_default();
     let server = format!("{scheme}://{host}{port}");
+    // The client would panic on such a token.
+    let token = config.auth_info.token.as_ref();
+    if token.is_some_and(|token| token.expose_secret().contains(char::is_control)) {
+        let cause = "its token holds a line break or another control character";
+        return Err(origin.error(cause, origin.remedy));
+    }
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     let client = kube::Client::try_from(config).map_err(|error| origin.broken(&error))?;
     Ok(KubeCluster::new(client, server))

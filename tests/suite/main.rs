@@ -1,3 +1,4 @@
 //! Integration tests, linked as one binary.
 
+mod real;
 mod support;

@@ -58,7 +58,8 @@ impl MemoryCluster {
     }
 
     /// Creates or replaces an object, in `default` if it names no namespace. A replaced Service
-    /// keeps its status, finalizers and allocated ports, as under `kubectl apply`.
+    /// keeps its status, finalizers and allocated ports, as under `kubectl apply`. The status
+    /// outlives even a change of type, as on Kubernetes 1.17; newer servers clear it.
     ///
     /// # Panics
     /// If its `kind` is not Service, Node or Endpoints.
@@ -241,3 +242,6 @@ fn fail_if(failing: bool, action: &str) -> Result<(), ClusterError> {
         false => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests;

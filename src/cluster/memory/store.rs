@@ -185,7 +185,6 @@ impl Store {
         }
         if !is_load_balancer {
             spec["loadBalancerClass"] = Value::Null;
-            service["status"] = Value::Null;
         }
         set_default(&mut service["status"], || json!({"loadBalancer": {}}));
     }

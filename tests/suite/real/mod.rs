@@ -1,0 +1,7 @@
+//! Tests against real Kubernetes programs. Those that start one are ignored by a plain
+//! `cargo test`; `tests/run` installs the programs and runs them all.
+
+mod cluster;
+mod kubeconfig;
+mod objects;
+mod watch;

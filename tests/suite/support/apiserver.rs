@@ -1,0 +1,336 @@
+//! A real etcd and kube-apiserver on loopback, for the tests under `real/`.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use reqwest::{Method, StatusCode};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// These three are what `tests/run` installs.
+pub const OLDEST: &str = "1.17.5";
+pub const NEWEST: &str = "1.34.3";
+const ETCD: &str = "3.4.16";
+
+/// Only ends a wait that would never succeed; no test depends on its length.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The tests act as `admin`. `limited` has only the rights that a test grants it.
+const USERS: &str = "\
+admin-token,admin,admin,system:masters
+masterlb-token,masterlb,masterlb,system:masters
+limited-token,limited,limited
+";
+
+/// Turns `async fn name(server: ApiServer)` into a test for each end of the supported range.
+macro_rules! on_each_kubernetes {
+    ($name:ident) => {
+        mod $name {
+            use $crate::support::apiserver::{ApiServer, NEWEST, OLDEST};
+
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs the programs that tests/run installs"]
+            async fn oldest() {
+                super::$name(ApiServer::start(OLDEST).await).await;
+            }
+
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs the programs that tests/run installs"]
+            async fn newest() {
+                super::$name(ApiServer::start(NEWEST).await).await;
+            }
+        }
+    };
+}
+pub(crate) use on_each_kubernetes;
+
+/// Polls until `probe` gives a value.
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = probe().await {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+/// Objects are named by kind and key: `("Service", "default/web")`, `("Node", "master-0")`.
+/// There are no controllers, so the Endpoints of `default/kubernetes` are for the test to create.
+pub struct ApiServer {
+    pub version: &'static str,
+    apiserver: Option<Process>,
+    etcd: Process,
+    port: u16,
+    etcd_url: String,
+    http: reqwest::Client,
+    dir: TempDir,
+}
+
+impl ApiServer {
+    pub async fn start(version: &'static str) -> Self {
+        // A port that was free can be taken by another test before the program binds it.
+        let mut logs = String::new();
+        for _ in 0..3 {
+            let mut server = Self::with_etcd(version);
+            match server.launch().await {
+                Ok(()) => return server,
+                Err(log) => logs += &log,
+            }
+        }
+        panic!("Kubernetes {version} did not start:\n{logs}");
+    }
+
+    /// Kills kube-apiserver, and leaves etcd with its data.
+    pub fn stop(&mut self) {
+        self.apiserver = None;
+    }
+
+    pub async fn resume(&mut self) {
+        self.launch().await.unwrap_or_else(|log| panic!("{log}"));
+    }
+
+    /// For the user `masterlb`, who may do anything.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.kubeconfig_for("masterlb")
+    }
+
+    /// The server knows `masterlb` and `limited`, and turns any other user away.
+    pub fn kubeconfig_for(&self, user: &str) -> PathBuf {
+        let cluster = json!({"server": self.url(), "certificate-authority": "tls.crt"});
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": format!("{user}-token")}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+        });
+        let file = self.dir.path().join(format!("{user}.kubeconfig"));
+        fs::write(&file, config.to_string()).unwrap();
+        file
+    }
+
+    /// What the user `masterlb` has sent so far, as `list /api/v1/nodes?limit=500`.
+    pub fn requests(&self) -> Vec<String> {
+        let log = fs::read_to_string(self.dir.path().join("audit.log")).unwrap_or_default();
+        let request = |line| {
+            let entry: Value = serde_json::from_str(line).ok()?; // the last may be half-written
+            let (verb, uri) = (entry["verb"].as_str()?, entry["requestURI"].as_str()?);
+            Some(format!("{verb} {uri}"))
+        };
+        log.lines().filter_map(request).collect()
+    }
+
+    /// A Node keeps the status that it is created with.
+    pub async fn create(&self, object: Value) -> Value {
+        let kind = object["kind"].as_str().expect("the object has a kind");
+        let default = matches!(kind, "Service" | "Endpoints").then_some("default");
+        let namespace = object["metadata"]["namespace"].as_str().or(default);
+        let path = collection(kind, namespace);
+        self.succeed(Method::POST, &path, Some(&object)).await
+    }
+
+    pub async fn get(&self, kind: &str, key: &str) -> Option<Value> {
+        let answer = self.send(Method::GET, &path(kind, key), None).await;
+        match answer.unwrap() {
+            (StatusCode::OK, object) => Some(object),
+            (StatusCode::NOT_FOUND, _) => None,
+            (status, body) => panic!("GET {kind} {key}: {status} {body}"),
+        }
+    }
+
+    /// A merge patch. A key of three parts, `default/web/status`, names a subresource.
+    pub async fn patch(&self, kind: &str, key: &str, patch: Value) -> Value {
+        (self.succeed(Method::PATCH, &path(kind, key), Some(&patch))).await
+    }
+
+    pub async fn delete(&self, kind: &str, key: &str) {
+        self.succeed(Method::DELETE, &path(kind, key), None).await;
+    }
+
+    /// The Events of a Service that still exists, selected as `kubectl describe` selects them.
+    pub async fn events(&self, key: &str) -> Vec<Value> {
+        let service = self.get("Service", key).await.expect("the Service exists");
+        let text = |field: &str| service["metadata"][field].as_str().unwrap();
+        let mut path = collection("Event", Some(text("namespace")));
+        path += "?fieldSelector=involvedObject.kind=Service";
+        for field in ["namespace", "name", "uid"] {
+            path += &format!(",involvedObject.{field}={}", text(field));
+        }
+        let list = self.succeed(Method::GET, &path, None).await;
+        list["items"].as_array().cloned().unwrap_or_default()
+    }
+
+    fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
+    }
+
+    async fn succeed(&self, method: Method, path: &str, body: Option<&Value>) -> Value {
+        let (status, answer) = self.send(method.clone(), path, body).await.unwrap();
+        assert!(status.is_success(), "{method} {path}: {status} {answer}");
+        answer
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> reqwest::Result<(StatusCode, Value)> {
+        let content_type = match method {
+            Method::PATCH => "application/merge-patch+json",
+            _ => "application/json",
+        };
+        let request = (self.http.request(method, self.url() + path))
+            .bearer_auth("admin-token")
+            .header("content-type", content_type)
+            .body(body.map(Value::to_string).unwrap_or_default());
+        let response = request.send().await?;
+        let (status, text) = (response.status(), response.text().await?);
+        Ok((status, serde_json::from_str(&text).unwrap_or(json!(text))))
+    }
+
+    fn with_etcd(version: &'static str) -> Self {
+        let dir = TempDir::new().unwrap();
+        let tls = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let audit_policy = json!({
+            "apiVersion": "audit.k8s.io/v1", "kind": "Policy",
+            "omitStages": ["ResponseStarted", "ResponseComplete"],
+            "rules": [{"level": "Metadata", "users": ["masterlb"]}],
+        });
+        for (name, content) in [
+            ("tls.crt", tls.cert.pem()),
+            ("tls.key", tls.signing_key.serialize_pem()),
+            ("users.csv", USERS.into()),
+            ("audit-policy.json", audit_policy.to_string()),
+        ] {
+            fs::write(dir.path().join(name), content).unwrap();
+        }
+        let http = reqwest::Client::builder()
+            .tls_certs_only([reqwest::Certificate::from_der(tls.cert.der()).unwrap()])
+            .no_proxy()
+            .timeout(PATIENCE);
+        let [port, client_port, peer_port] = free_ports();
+        let [etcd_url, peer] = [client_port, peer_port].map(|p| format!("http://127.0.0.1:{p}"));
+        let flags = format!(
+            "--data-dir=etcd --unsafe-no-fsync --initial-cluster=default={peer} \
+             --listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} \
+             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer}"
+        );
+        Self {
+            version,
+            apiserver: None,
+            etcd: Process::spawn(&format!("etcd-{ETCD}"), "etcd", &flags, dir.path()),
+            port,
+            etcd_url,
+            http: http.build().unwrap(),
+            dir,
+        }
+    }
+
+    /// Fails with the log of a program that exited.
+    async fn launch(&mut self) -> Result<(), String> {
+        let mut flags = format!(
+            "--etcd-servers={} --secure-port={} --bind-address=127.0.0.1 \
+             --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
+             --tls-cert-file=tls.crt --tls-private-key-file=tls.key \
+             --token-auth-file=users.csv --authorization-mode=RBAC \
+             --service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=test \
+             --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key \
+             --audit-policy-file=audit-policy.json --audit-log-path=audit.log",
+            self.etcd_url, self.port
+        );
+        if self.version == OLDEST {
+            flags += " --insecure-port=0";
+        }
+        let package = format!("kubernetes-server-{}", self.version);
+        let mut apiserver = Process::spawn(&package, "kube-apiserver", &flags, self.dir.path());
+        let outcome = eventually("kube-apiserver is ready", async || {
+            match self.etcd.last_words().or_else(|| apiserver.last_words()) {
+                Some(log) => Some(Err(log)),
+                None => self.is_ready().await.then_some(Ok(())),
+            }
+        })
+        .await;
+        self.apiserver = Some(apiserver);
+        outcome
+    }
+
+    async fn is_ready(&self) -> bool {
+        for path in [
+            "/readyz",
+            "/api/v1/namespaces/kube-system",
+            "/api/v1/namespaces/default/services/kubernetes",
+        ] {
+            let answer = self.send(Method::GET, path, None).await;
+            if !matches!(answer, Ok((StatusCode::OK, _))) {
+                return false;
+            }
+        }
+        true
+    }
+}
+
+fn path(kind: &str, key: &str) -> String {
+    match key.split_once('/').filter(|_| kind != "Node") {
+        Some((namespace, name)) => format!("{}/{name}", collection(kind, Some(namespace))),
+        None => format!("{}/{key}", collection(kind, None)),
+    }
+}
+
+fn collection(kind: &str, namespace: Option<&str>) -> String {
+    let group = match kind {
+        "ClusterRole" | "ClusterRoleBinding" => "apis/rbac.authorization.k8s.io",
+        _ => "api",
+    };
+    let scope = namespace.map_or(String::new(), |name| format!("/namespaces/{name}"));
+    let singular = kind.trim_end_matches('s').to_lowercase();
+    format!("/{group}/v1{scope}/{singular}s")
+}
+
+fn free_ports<const N: usize>() -> [u16; N] {
+    let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    listeners.map(|listener| listener.local_addr().unwrap().port())
+}
+
+/// A child that is killed when dropped.
+struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    fn spawn(package: &str, program: &str, flags: &str, dir: &Path) -> Self {
+        let tools = std::env::var_os("MASTERLB_TEST_TOOLS")
+            .expect("MASTERLB_TEST_TOOLS is not set: use tests/run, which installs the programs");
+        let path = Path::new(&tools).join(package).join("bin").join(program);
+        let log = dir.join(format!("{program}.log"));
+        let child = Command::new(std::path::absolute(&path).unwrap())
+            .args(flags.split_whitespace())
+            .current_dir(dir)
+            .env_clear()
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(File::create(&log).unwrap())
+            .spawn()
+            .unwrap_or_else(|e| panic!("cannot start {path:?}, which tests/run installs: {e}"));
+        Self { child, log }
+    }
+
+    /// Its log, if it has exited.
+    fn last_words(&mut self) -> Option<String> {
+        self.child.try_wait().unwrap()?;
+        Some(fs::read_to_string(&self.log).unwrap_or_default())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Both fail only if it has exited already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
