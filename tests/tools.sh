@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# Installs pinned programs from conda-forge, once, outside the checkout. For tests/run and .ci/run.
+
+MASTERLB_TEST_TOOLS=${MASTERLB_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/masterlb/test-tools}
+mkdir -p "$MASTERLB_TEST_TOOLS"
+MASTERLB_TEST_TOOLS=$(cd "$MASTERLB_TEST_TOOLS" && pwd)
+export MASTERLB_TEST_TOOLS
+
+find_installer() {
+    local name
+    for name in micromamba mamba conda; do
+        type -P "$name" && return
+    done
+    # A shell that has them as functions names the programs here instead.
+    for name in "${MAMBA_EXE:-}" "${CONDA_EXE:-}"; do
+        [[ -x $name ]] && echo "$name" && return
+    done
+    cat >&2 <<END
+error: $1 comes from conda-forge, and none of micromamba, mamba and conda is on the PATH.
+micromamba is a single file and needs no root. To get it, see
+  https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
+A plain "cargo test" runs the tests that need nothing installed.
+END
+    return 1
+}
+
+# install_tool PACKAGE VERSION puts its programs in $MASTERLB_TEST_TOOLS/PACKAGE-VERSION/bin.
+install_tool() (
+    prefix=$MASTERLB_TEST_TOOLS/$1-$2
+    if command -v flock >/dev/null; then
+        exec 9>"$MASTERLB_TEST_TOOLS/.lock"
+        flock 9
+    fi
+    # The mark is made last, so an install that was interrupted starts again.
+    [[ -e $prefix/.complete ]] && return
+    installer=$(find_installer "$1")
+    echo "Installing $1 $2 in $prefix" >&2
+    rm -rf "$prefix"
+    "$installer" create --yes --prefix "$prefix" --override-channels --channel conda-forge "$1==$2"
+    touch "$prefix/.complete"
+)
