@@ -1,1 +1,38 @@
 //! A mock of Azure Resource Manager (ARM), and sample clusters to put in it.
+//!
+//! The mock judges the planner, so it imports nothing from the rest of the crate.
+//! `docs/mock-arm.md` lists what it enforces. From the inside out:
+//!
+//! - `cloud` holds the resources and decides which writes Azure would accept;
+//! - `arm` turns a request and a time into a response, with `entra`, `operations` and `fault`;
+//! - `control` shares that between threads, and is what tests steer;
+//! - `server` puts HTTPS in front.
+
+mod arm;
+mod call;
+mod cloud;
+mod control;
+mod entra;
+mod error;
+mod fault;
+mod json;
+mod layout;
+mod operations;
+mod options;
+mod server;
+mod wire;
+
+pub use call::{Call, CallKind};
+pub use cloud::State;
+pub use control::Control;
+pub use entra::{CLIENT_ID, CLIENT_SECRET, TENANT_ID};
+pub use error::ArmError;
+pub use fault::{Effect, Fault};
+pub use layout::{ApiLoadBalancer, Egress, Layout, Machine, SecurityGroups, Sku};
+pub use options::{Limits, MixedFloatingIp, Options};
+pub use server::{Files, MockArm, StartError};
+
+/// The one subscription that the mock serves.
+pub const SUBSCRIPTION_ID: &str = "5ab5c819-0000-4000-8000-000000000001";
+/// The region of every sample cluster.
+pub const LOCATION: &str = "westeurope";

@@ -1,4 +1,5 @@
 //! Integration tests, linked as one binary.
 
+mod mock_arm;
 mod real;
 mod support;

@@ -1,0 +1,20 @@
+//! The resources of the mock's subscription, and the rules by which Azure lets them change.
+//!
+//! A write is put in canonical form (`normalize`, by the tables in `schema`), completed with what
+//! the server decides (`addresses`, `pools`), stored, and then judged by `checks`. Etags and
+//! back-references are not stored in the JSON: `render` adds them on the way out.
+
+mod addresses;
+mod checks;
+mod id;
+mod normalize;
+mod pools;
+mod render;
+mod schema;
+mod state;
+mod write;
+
+pub(super) use id::{Route, Target, group_id, key};
+pub(super) use schema::Kind;
+pub use state::State;
+pub(super) use write::Change;

@@ -1,0 +1,175 @@
+//! Tokens: Entra's client-secret endpoints, the managed-identity endpoint, and ARM's check.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant, SystemTime};
+
+use serde_json::json;
+use uuid::Uuid;
+
+use super::error::{ArmError, Result};
+use super::wire::{Request, Response, parse_form};
+
+pub const TENANT_ID: &str = "7e4a4700-0000-4000-8000-000000000002";
+pub const CLIENT_ID: &str = "c11e4700-0000-4000-8000-000000000003";
+pub const CLIENT_SECRET: &str = "mock-client-secret";
+
+const MANAGED_IDENTITY_PATH: &str = "/metadata/identity/oauth2/token";
+const V1_PATH: &str = "/oauth2/token";
+const V2_PATH: &str = "/oauth2/v2.0/token";
+const LIFETIME: Duration = Duration::from_secs(3600);
+
+pub(super) fn serves(request: &Request) -> bool {
+    request.path.ends_with(V1_PATH) || request.path.ends_with(V2_PATH)
+}
+
+pub(super) struct Entra {
+    expiries: HashMap<String, Instant>,
+    /// One moment on both clocks, from which an expiry can be told as a date.
+    started: (Instant, SystemTime),
+}
+
+impl Entra {
+    pub fn new(started: (Instant, SystemTime)) -> Self {
+        Self {
+            expiries: HashMap::new(),
+            started,
+        }
+    }
+
+    pub fn answer(&mut self, request: &Request, now: Instant) -> Response {
+        let audience = if request.path == MANAGED_IDENTITY_PATH {
+            managed_identity_audience(request)
+        } else {
+            client_secret_audience(request)
+        };
+        let audience = match audience {
+            Ok(audience) => audience,
+            Err(refusal) => return refusal,
+        };
+        let token = format!("mock-token-{}", Uuid::new_v4());
+        self.expiries.insert(token.clone(), now + LIFETIME);
+        let seconds = LIFETIME.as_secs();
+        let mut body =
+            json!({"token_type": "Bearer", "access_token": token, "expires_in": seconds});
+        if !request.path.ends_with(V2_PATH) {
+            // The older endpoints quote their numbers.
+            body["expires_in"] = seconds.to_string().into();
+            body["expires_on"] = self.unix_time(now + LIFETIME).to_string().into();
+            body["not_before"] = self.unix_time(now).to_string().into();
+            body["resource"] = audience.into();
+        }
+        Response::new(200, body)
+    }
+
+    pub fn authenticate(&self, request: &Request, now: Instant) -> Result {
+        let token = request
+            .header("authorization")
+            .and_then(|value| value.strip_prefix("Bearer "));
+        let (code, message) = match token.and_then(|token| self.expiries.get(token)) {
+            Some(expiry) if now < *expiry => return Ok(()),
+            Some(_) => (
+                "ExpiredAuthenticationToken",
+                "The access token has expired.",
+            ),
+            None => (
+                "InvalidAuthenticationToken",
+                "The access token is missing or unknown.",
+            ),
+        };
+        Err(ArmError::new(401, code, message))
+    }
+
+    pub fn expire_tokens(&mut self) {
+        self.expiries
+            .values_mut()
+            .for_each(|expiry| *expiry = self.started.0);
+    }
+
+    fn unix_time(&self, time: Instant) -> u64 {
+        let date = self.started.1 + time.duration_since(self.started.0);
+        date.duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs()
+    }
+}
+
+fn client_secret_audience(request: &Request) -> std::result::Result<String, Response> {
+    let form = parse_form(&request.body);
+    let field = |name| form.get(name).map_or("", String::as_str);
+    let tenant = request
+        .path
+        .split('/')
+        .find(|segment| !segment.is_empty())
+        .unwrap_or_default();
+    let audience = if request.path.ends_with(V2_PATH) {
+        field("scope").strip_suffix("/.default").unwrap_or_default()
+    } else {
+        field("resource")
+    };
+    let (status, error, description) = if !tenant.eq_ignore_ascii_case(TENANT_ID) {
+        (
+            400,
+            "invalid_request",
+            "AADSTS90002: There is no such tenant.",
+        )
+    } else if request.method != "POST" || field("grant_type") != "client_credentials" {
+        (
+            400,
+            "unsupported_grant_type",
+            "Mock: POST a client_credentials grant.",
+        )
+    } else if !field("client_id").eq_ignore_ascii_case(CLIENT_ID) {
+        (
+            400,
+            "unauthorized_client",
+            "Mock: The tenant has no application with this client ID.",
+        )
+    } else if field("client_secret") != CLIENT_SECRET {
+        (
+            401,
+            "invalid_client",
+            "AADSTS7000215: Invalid client secret provided.",
+        )
+    } else if audience.is_empty() {
+        (
+            400,
+            "invalid_scope",
+            "Mock: Name a resource, or a scope that ends in /.default.",
+        )
+    } else {
+        return Ok(audience.to_owned());
+    };
+    Err(refusal(status, error, description))
+}
+
+fn managed_identity_audience(request: &Request) -> std::result::Result<String, Response> {
+    let other_identity = request
+        .parameter("client_id")
+        .is_some_and(|id| !id.eq_ignore_ascii_case(CLIENT_ID));
+    let description = match (
+        request.parameter("resource"),
+        request.parameter("api-version"),
+    ) {
+        _ if request.header("metadata") != Some("true") => {
+            "Mock: The header Metadata: true is required."
+        }
+        _ if other_identity => "Mock: Identity not found.",
+        (Some(resource), Some(_)) => return Ok(resource.to_owned()),
+        _ => "Mock: The parameters resource and api-version are required.",
+    };
+    Err(refusal(400, "invalid_request", description))
+}
+
+fn refusal(status: u16, error: &str, description: &str) -> Response {
+    let number = description
+        .strip_prefix("AADSTS")
+        .and_then(|rest| rest.split(':').next()?.parse::<u32>().ok());
+    let body = json!({
+        "error": error,
+        "error_description": description,
+        "error_codes": number.as_slice(),
+        "trace_id": Uuid::nil().to_string(),
+        "correlation_id": Uuid::nil().to_string(),
+    });
+    Response::new(status, body)
+}

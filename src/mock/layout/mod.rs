@@ -1,0 +1,197 @@
+//! Clusters of plain VMs to put in the mock, described by the choices that installers make.
+
+mod cluster;
+mod load_balancers;
+mod names;
+mod resources;
+mod samples;
+
+use std::net::Ipv4Addr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sku {
+    Standard,
+    Basic,
+}
+
+/// The public load balancer in front of the Kubernetes API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ApiLoadBalancer {
+    None,
+    /// It and its pool are named after the cluster, as the stock provider's are.
+    Shared,
+    /// It has a name of its own.
+    Separate,
+}
+
+/// Where security groups are attached. The one that `azure.json` names exists in any case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SecurityGroups {
+    Subnet,
+    PerNic,
+    Both,
+}
+
+/// The nodes' way out, besides what a load balancer gives them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Egress {
+    Default,
+    OwnPublicIp,
+    NatGateway,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Installer {
+    Kubeadm,
+    AksEngine,
+}
+
+/// A cluster. The default is the sample `kubeadm`: three masters in an availability set, behind a
+/// separate Standard load balancer with an outbound rule, and a security group on the subnet.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    installer: Installer,
+    masters: u16,
+    workers: u16,
+    sku: Sku,
+    availability_set: bool,
+    api_load_balancer: ApiLoadBalancer,
+    internal_api_load_balancer: bool,
+    api_port: u16,
+    outbound_rule: bool,
+    security_groups: SecurityGroups,
+    egress: Egress,
+    secondary_ip_configurations: u16,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self {
+            installer: Installer::Kubeadm,
+            masters: 3,
+            workers: 0,
+            sku: Sku::Standard,
+            availability_set: true,
+            api_load_balancer: ApiLoadBalancer::Separate,
+            internal_api_load_balancer: false,
+            api_port: 6443,
+            outbound_rule: true,
+            security_groups: SecurityGroups::Subnet,
+            egress: Egress::Default,
+            secondary_ip_configurations: 0,
+        }
+    }
+}
+
+impl Layout {
+    pub const CLUSTER_NAME: &str = "demo";
+    pub const RESOURCE_GROUP: &str = "demo-rg";
+    /// Nodes have fixed addresses from 10.240.128.0 up; the lower half is free.
+    pub const SUBNET: &str = "10.240.0.0/16";
+
+    pub fn with_masters(self, masters: u16) -> Self {
+        Self { masters, ..self }
+    }
+
+    pub fn with_workers(self, workers: u16) -> Self {
+        Self { workers, ..self }
+    }
+
+    pub fn with_sku(self, sku: Sku) -> Self {
+        Self { sku, ..self }
+    }
+
+    /// Masters get one availability set, and workers another.
+    pub fn with_availability_set(self, availability_set: bool) -> Self {
+        Self {
+            availability_set,
+            ..self
+        }
+    }
+
+    pub fn with_api_load_balancer(self, api_load_balancer: ApiLoadBalancer) -> Self {
+        Self {
+            api_load_balancer,
+            ..self
+        }
+    }
+
+    pub fn with_internal_api_load_balancer(self, internal_api_load_balancer: bool) -> Self {
+        Self {
+            internal_api_load_balancer,
+            ..self
+        }
+    }
+
+    pub fn with_api_port(self, api_port: u16) -> Self {
+        Self { api_port, ..self }
+    }
+
+    /// Without one, the API rule gives SNAT. Basic and NICs with public IPs can have none.
+    pub fn with_outbound_rule(self, outbound_rule: bool) -> Self {
+        Self {
+            outbound_rule,
+            ..self
+        }
+    }
+
+    pub fn with_security_groups(self, security_groups: SecurityGroups) -> Self {
+        Self {
+            security_groups,
+            ..self
+        }
+    }
+
+    pub fn with_egress(self, egress: Egress) -> Self {
+        Self { egress, ..self }
+    }
+
+    /// How many each NIC has besides its primary one.
+    pub fn with_secondary_ip_configurations(self, secondary_ip_configurations: u16) -> Self {
+        Self {
+            secondary_ip_configurations,
+            ..self
+        }
+    }
+
+    pub fn api_port(&self) -> u16 {
+        self.api_port
+    }
+
+    pub fn masters(&self) -> Vec<Machine> {
+        (0..self.masters)
+            .map(|index| self.machine(true, index))
+            .collect()
+    }
+
+    pub fn workers(&self) -> Vec<Machine> {
+        (0..self.workers)
+            .map(|index| self.machine(false, index))
+            .collect()
+    }
+
+    /// The masters, then the workers.
+    pub fn machines(&self) -> Vec<Machine> {
+        [self.masters(), self.workers()].concat()
+    }
+
+    fn is_aks_engine(&self) -> bool {
+        self.installer == Installer::AksEngine
+    }
+}
+
+/// One VM of a layout.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    /// Of both the VM and its Node.
+    pub name: String,
+    pub is_master: bool,
+    pub address: Ipv4Addr,
+    pub vm_id: String,
+    pub nic_id: String,
+    /// The security group on its NIC.
+    pub security_group_id: Option<String>,
+    /// The public IP on its NIC.
+    pub public_ip_id: Option<String>,
+    index: u16,
+}

@@ -1,0 +1,368 @@
+//! The mock over HTTPS: tokens, etags, operations, paging and errors.
+
+use std::time::Duration;
+
+use masterlb::mock::{CLIENT_SECRET, Layout, MockArm, Options, StartError, TENANT_ID};
+use serde_json::{Value, json};
+
+use super::Client;
+use super::bodies::{Bench, primary, public_ip, push, resource, security_rule};
+
+/// A mock whose operations run until the test ends them.
+async fn slow() -> (Bench, Client) {
+    let bench = Bench::named("kubeadm").await;
+    bench.configure(|options| options.latency = Duration::from_secs(3600));
+    let client = Client::sign_in(&bench).await;
+    (bench, client)
+}
+
+#[tokio::test]
+async fn the_mock_listens_only_on_loopback() {
+    let options = Options {
+        listen: "192.0.2.1:0".parse().unwrap(),
+        ..Options::default()
+    };
+    assert!(matches!(
+        MockArm::start(&Layout::default(), options).await,
+        Err(StartError::NotLoopback(_))
+    ));
+}
+
+#[tokio::test]
+async fn both_token_endpoints_check_the_tenant_and_the_secret() {
+    let (bench, client) = slow().await;
+    for (endpoint, lifetime) in [
+        ("oauth2/v2.0/token", json!(3600)),
+        ("oauth2/token", json!("3600")),
+    ] {
+        assert_eq!(
+            client
+                .request_token(TENANT_ID, endpoint, CLIENT_SECRET)
+                .await
+                .body["expires_in"],
+            lifetime
+        );
+        let wrong = client.request_token(TENANT_ID, endpoint, "wrong").await;
+        assert_eq!(
+            (
+                wrong.status,
+                &wrong.body["error"],
+                &wrong.body["error_codes"]
+            ),
+            (401, &json!("invalid_client"), &json!([7000215]))
+        );
+        let unknown = client
+            .request_token("nobody", endpoint, CLIENT_SECRET)
+            .await;
+        assert_eq!(
+            (unknown.status, &unknown.body["error_codes"]),
+            (400, &json!([90002]))
+        );
+    }
+    assert!(!format!("{:?}", bench.calls()).contains(CLIENT_SECRET));
+}
+
+#[tokio::test]
+async fn the_managed_identity_endpoint_needs_its_header() {
+    let (_bench, client) = slow().await;
+    let path = "/metadata/identity/oauth2/token?api-version=2018-02-01&resource=arm";
+    assert_eq!(client.get(path).await.status, 400);
+    let answer = client
+        .send("GET", path, &[("Metadata", "true")], String::new())
+        .await;
+    assert_eq!(
+        (answer.status, &answer.body["resource"]),
+        (200, &json!("arm"))
+    );
+}
+
+#[tokio::test]
+async fn a_call_needs_a_live_token_and_an_api_version() {
+    let (bench, client) = slow().await;
+    assert_eq!(
+        client.get(&format!("{}?x=y", bench.lb)).await.outcome(),
+        (400, "MissingApiVersionParameter")
+    );
+    bench.expire_tokens();
+    assert_eq!(
+        client.get(&bench.lb).await.outcome(),
+        (401, "ExpiredAuthenticationToken")
+    );
+    assert_eq!(
+        Client::sign_in(&bench).await.get(&bench.lb).await.status,
+        200
+    );
+}
+
+#[tokio::test]
+async fn each_kind_of_absence_has_its_own_answer() {
+    let (bench, client) = slow().await;
+    let absent = bench.id("loadBalancers", "absent");
+    assert_eq!(
+        client.get(&absent).await.outcome(),
+        (404, "ResourceNotFound")
+    );
+    assert_eq!(
+        client.get(&bench.pool("absent")).await.outcome(),
+        (404, "NotFound")
+    );
+    assert_eq!(
+        client.get(&format!("{absent}/probes/p")).await.outcome(),
+        (404, "ParentResourceNotFound")
+    );
+    assert_eq!(client.delete(&absent).await.status, 204);
+    bench.delete_group(Layout::RESOURCE_GROUP);
+    for answer in [
+        client.get(&bench.id("loadBalancers", "")).await,
+        client.put(&absent, &resource("Standard", json!({}))).await,
+    ] {
+        assert_eq!(answer.outcome(), (404, "ResourceGroupNotFound"));
+    }
+}
+
+#[tokio::test]
+async fn rules_and_vms_cannot_be_written_at_their_own_urls() {
+    let (bench, client) = slow().await;
+    for id in [
+        format!("{}/loadBalancingRules/api", bench.lb),
+        bench.layout().masters()[0].vm_id.clone(),
+    ] {
+        assert_eq!(
+            client.put(&id, &client.get(&id).await.body).await.status,
+            405
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_patch_changes_only_tags() {
+    let (bench, client) = slow().await;
+    let patch = json!({"tags": {"a": "b"}, "properties": {"probes": []}});
+    let body = client
+        .send("PATCH", &bench.lb, &[], patch.to_string())
+        .await
+        .body;
+    assert_eq!(
+        (&body["tags"], &body["properties"]["probes"][0]["name"]),
+        (&patch["tags"], &json!("api-probe"))
+    );
+}
+
+#[tokio::test]
+async fn ids_match_in_any_case_and_can_be_answered_in_another() {
+    let (bench, client) = slow().await;
+    assert_eq!(
+        client.get(&bench.lb.to_uppercase()).await.body["id"],
+        bench.lb
+    );
+    bench.upper_case_references();
+    let vm = bench.get(&bench.layout().masters()[0].vm_id);
+    assert_eq!(
+        vm["properties"]["networkProfile"]["networkInterfaces"][0]["id"],
+        bench.nic(0).to_uppercase()
+    );
+    let member = format!("{}/ipConfigurations/ipconfig1", bench.nic(0)).to_uppercase();
+    assert_eq!(
+        bench.get(&bench.pool("api-pool"))["properties"]["backendIPConfigurations"][0]["id"],
+        member
+    );
+}
+
+#[tokio::test]
+async fn lists_come_in_pages() {
+    let (bench, client) = slow().await;
+    bench.configure(|options| options.page_size = 2);
+    let first = client.get(&bench.id("networkInterfaces", "")).await.body;
+    let second = client.get(first["nextLink"].as_str().unwrap()).await.body;
+    let all = bench.state().list("networkInterfaces");
+    assert_eq!(
+        (&first["value"], second),
+        (&json!(all[..2]), json!({"value": all[2..]}))
+    );
+}
+
+#[tokio::test]
+async fn writes_honour_if_match_and_if_none_match() {
+    let (bench, client) = slow().await;
+    let stale = bench.get(&bench.lb);
+    bench.edit(&bench.lb, |_| {}).unwrap();
+    let fresh = bench.get(&bench.lb);
+    let absent = bench.id("loadBalancers", "absent");
+    for (method, id, header, etag, status) in [
+        ("PUT", &bench.lb, "If-Match", &stale["etag"], 412),
+        ("DELETE", &bench.lb, "If-Match", &stale["etag"], 412),
+        ("PUT", &absent, "If-Match", &fresh["etag"], 412),
+        ("PUT", &bench.lb, "If-None-Match", &json!("*"), 412),
+        ("PUT", &bench.lb, "If-Match", &fresh["etag"], 200),
+    ] {
+        let answer = client
+            .send(
+                method,
+                id,
+                &[(header, etag.as_str().unwrap())],
+                stale.to_string(),
+            )
+            .await;
+        assert_eq!(answer.status, status, "{method} {id} {header}: {etag}");
+    }
+}
+
+#[tokio::test]
+async fn a_new_public_ip_has_no_address_and_cannot_be_used_until_its_operation_ends() {
+    let (bench, client) = slow().await;
+    let id = bench.id("publicIPAddresses", "new");
+    let created = client.put(&id, &public_ip("Standard")).await;
+    assert_eq!(
+        (created.status, created.header("retry-after")),
+        (201, Some("1"))
+    );
+    assert_eq!(created.body["properties"]["ipAddress"], Value::Null);
+    assert_eq!(client.poll(&created).await.body["status"], "InProgress");
+
+    let lb = resource(
+        "Standard",
+        json!({"frontendIPConfigurations": [{"name": "a", "properties": {"publicIPAddress": {"id": id}}}]}),
+    );
+    let early = client.put(&bench.id("loadBalancers", "new"), &lb).await;
+    assert_eq!(
+        (early.outcome(), early.header("retry-after")),
+        ((429, "RetryableError"), None)
+    );
+    assert_eq!(
+        early.body["error"]["details"][0]["code"],
+        "ReferencedResourceNotProvisioned"
+    );
+
+    bench.finish_operations();
+    assert_eq!(client.poll(&created).await.body["status"], "Succeeded");
+    let ready = bench.get(&id);
+    assert!(ready["properties"]["ipAddress"].is_string());
+    assert_ne!(ready["etag"], created.body["etag"]);
+    assert_eq!(
+        client
+            .put(&bench.id("loadBalancers", "new"), &lb)
+            .await
+            .status,
+        201
+    );
+    assert_ne!(bench.get(&id)["etag"], ready["etag"]);
+}
+
+#[tokio::test]
+async fn with_no_latency_an_operation_ends_at_its_first_poll_or_by_itself() {
+    let bench = Bench::named("no-lb").await;
+    let client = Client::sign_in(&bench).await;
+    let polled = client
+        .put(
+            &bench.id("publicIPAddresses", "polled"),
+            &public_ip("Standard"),
+        )
+        .await;
+    assert_eq!(
+        (
+            &polled.body["properties"]["provisioningState"],
+            polled.header("retry-after")
+        ),
+        (&json!("Updating"), None)
+    );
+    assert_eq!(client.poll(&polled).await.body["status"], "Succeeded");
+
+    let abandoned = bench.id("publicIPAddresses", "abandoned");
+    client.put(&abandoned, &public_ip("Standard")).await;
+    let ended = async {
+        while bench.get(&abandoned)["properties"]["provisioningState"] != "Succeeded" {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), ended)
+        .await
+        .unwrap();
+}
+
+#[tokio::test]
+async fn a_deletion_can_be_followed_through_its_location() {
+    let (bench, client) = slow().await;
+    let deleted = client.delete(&bench.lb).await;
+    let location = deleted.header("location").unwrap();
+    assert_eq!(client.get(location).await.status, 202);
+    assert_eq!(
+        bench.get(&bench.lb)["properties"]["provisioningState"],
+        "Deleting"
+    );
+    bench.finish_operations();
+    assert_eq!(client.get(location).await.status, 204);
+    assert_eq!(bench.state().get(&bench.lb), None);
+}
+
+#[tokio::test]
+async fn a_nic_that_joins_a_pool_moves_the_etags_of_the_load_balancer_and_of_other_members() {
+    let (bench, client) = slow().await;
+    bench
+        .add("backendAddressPools", "nodes", json!({}))
+        .unwrap();
+    bench.join(0, &bench.pool("nodes")).unwrap();
+    let etags =
+        || [bench.lb.clone(), bench.nic(0), bench.nic(2)].map(|id| bench.get(&id)["etag"].clone());
+    let before = etags();
+    let mut nic = bench.get(&bench.nic(1));
+    push(
+        &mut primary(&mut nic)["loadBalancerBackendAddressPools"],
+        bench.part("backendAddressPools", "nodes"),
+    );
+    client.put(&bench.nic(1), &nic).await;
+    bench.finish_operations();
+    let moved: Vec<_> = etags()
+        .iter()
+        .zip(&before)
+        .map(|(now, before)| now != before)
+        .collect();
+    assert_eq!(moved, [true, true, false]);
+}
+
+#[tokio::test]
+async fn a_second_write_waits_joins_or_supersedes_as_its_resource_has_it() {
+    let (bench, client) = slow().await;
+    let rule = format!("{}/securityRules/web", bench.layout().security_group_id());
+    bench
+        .put(&rule, json!({"properties": security_rule()}))
+        .unwrap();
+    for (id, second_answer, first_ends) in [
+        (bench.lb.clone(), (200, ""), "Canceled"),
+        (rule, (200, ""), "Succeeded"),
+        (
+            bench.nic(0),
+            (429, "RetryableErrorDueToAnotherOperation"),
+            "Succeeded",
+        ),
+        (
+            bench.layout().subnet_id(),
+            (409, "AnotherOperationInProgress"),
+            "Succeeded",
+        ),
+    ] {
+        let body = bench.get(&id);
+        let first = client.put(&id, &body).await;
+        assert_eq!(
+            client.put(&id, &body).await.outcome(),
+            second_answer,
+            "{id}"
+        );
+        bench.finish_operations();
+        assert_eq!(client.poll(&first).await.body["status"], first_ends, "{id}");
+    }
+}
+
+#[tokio::test]
+async fn the_files_lead_a_client_to_the_mock() {
+    let bench = Bench::named("kubeadm").await;
+    let dir = tempfile::tempdir().unwrap();
+    let files = bench.write_files(dir.path().join("new")).unwrap();
+    let read = |path| serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap();
+    assert_eq!(read(&files.cloud_config)["aadClientSecret"], CLIENT_SECRET);
+    assert_eq!(
+        read(&files.environment)["resourceManagerEndpoint"],
+        format!("{}/", bench.url())
+    );
+    assert_eq!(read(&files.nodes)["items"], json!(bench.layout().nodes()));
+    assert_eq!(std::fs::read_to_string(&files.ca).unwrap(), bench.ca_pem());
+}
