@@ -121,7 +121,15 @@ impl Arm {
     }
 
     fn write(&mut self, request: &Request, target: &Target, call: &mut Call) -> Result<Response> {
-        self.state.require_parent(target)?;
+        self.state.require_parent(target).map_err(|error| {
+            match (request.method.as_str(), error.code) {
+                ("DELETE", "ParentResourceNotFound") => ArmError {
+                    code: "ResourceNotFound",
+                    ..error
+                },
+                _ => error,
+            }
+        })?;
         let exists = self.state.exists(target);
         if request.method == "DELETE" && !exists {
             return Ok(Response::new(204, Value::Null));
@@ -173,9 +181,13 @@ impl Arm {
             ))
         };
         let response = match request.method.as_str() {
-            "DELETE" if target.shape.kind == Kind::Nic => Response::new(200, Value::Null),
             "DELETE" => {
-                Response::new(202, Value::Null).with_header("location", url("operationResults"))
+                let status = if target.shape.kind == Kind::Nic {
+                    200
+                } else {
+                    202
+                };
+                Response::new(status, Value::Null).with_header("location", url("operationResults"))
             }
             _ => Response::new(if existed { 200 } else { 201 }, self.state.read(target)?),
         };

@@ -2,4 +2,5 @@
 
 mod mock_arm;
 mod real;
+mod recordings;
 mod support;

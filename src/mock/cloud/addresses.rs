@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::id::{collection_of, key, resource_of};
 use super::schema::Kind;
@@ -171,16 +171,14 @@ pub fn keep_public(body: &mut Value, previous: Option<&Resource>) {
     {
         body["properties"]["ipAddress"] = address.clone();
     }
-    if body.property("ipTags").is_null() {
-        body["properties"]["ipTags"] = json!([]);
-    }
     if let Some(label) = body.property("dnsSettings")["domainNameLabel"].as_str() {
         let name = format!("{label}.{}.cloudapp.invalid", body["location"].text());
         body["properties"]["dnsSettings"]["fqdn"] = name.into();
     }
 }
 
-/// A static public IP has an address once it is provisioned; a dynamic one only while attached.
+/// A static public IP has an address once it is provisioned. A dynamic one has one only while it
+/// is on a NIC, or on a frontend that a rule uses.
 pub fn lease_public(state: &mut State, key: &str) {
     let ready = state
         .stored(key)
@@ -191,8 +189,10 @@ pub fn lease_public(state: &mut State, key: &str) {
     else {
         return;
     };
-    let entitled =
-        ip.body.property("publicIPAllocationMethod") == "Static" || !state.links_to(key).is_empty();
+    let in_use =
+        |holder| collection_of(holder) == "ipConfigurations" || !state.links_to(holder).is_empty();
+    let entitled = ip.body.property("publicIPAllocationMethod") == "Static"
+        || state.referrers(key, "ipConfiguration").any(in_use);
     if entitled == ip.body.property("ipAddress").is_string() {
         return;
     }

@@ -164,6 +164,7 @@ fn canonical(holds: &Type, value: &Value) -> Option<Value> {
         Type::Boolean => value.as_bool().map(Value::from),
         Type::Text => text(value),
         Type::Texts => value.as_array()?.iter().map(text).collect(),
+        Type::List => value.is_array().then(|| value.clone()),
         Type::OneOf(words) => spelling(words, value).map(Value::from),
         Type::Reference(..) => bare(value),
         Type::References(..) => value.as_array()?.iter().map(bare).collect(),

@@ -51,6 +51,8 @@ pub enum Type {
     Boolean,
     Text,
     Texts,
+    /// Of anything.
+    List,
     OneOf(&'static [&'static str]),
     /// To a member of the collection named first, which points back through the property named
     /// second, if that is not empty.
@@ -86,7 +88,7 @@ pub const READ_ONLY: &[&str] = &[
     "virtualMachines",
 ];
 
-use Type::{Boolean, Integer, OneOf, Reference, References, Text, Texts};
+use Type::{Boolean, Integer, List, OneOf, Reference, References, Text, Texts};
 
 const fn optional(name: &'static str, holds: Type) -> Field {
     Field {
@@ -134,6 +136,7 @@ const FLOATING_IP: Field = default("enableFloatingIP", Boolean, "false");
 const TCP_RESET: Field = default("enableTcpReset", Boolean, "false");
 const SERVICE_ENDPOINT: Field = default("enableDestinationServiceEndpoint", Boolean, "false");
 const PORT_CONFLICT: Field = default("allowBackendPortConflict", Boolean, "false");
+const IP_TAGS: Field = default("ipTags", List, "[]");
 const PRIVATE_ADDRESS: Field = optional("privateIPAddress", Text);
 const PRIVATE_ALLOCATION: Field = default("privateIPAllocationMethod", ALLOCATION, r#""Dynamic""#);
 const PRIVATE_FAMILY: Field = default("privateIPAddressVersion", FAMILY, r#""IPv4""#);
@@ -263,6 +266,7 @@ const PUBLIC_IP_ADDRESS: &[Field] = &[
     default("publicIPAllocationMethod", ALLOCATION, r#""Dynamic""#),
     default("publicIPAddressVersion", FAMILY, r#""IPv4""#),
     optional("dnsSettings/domainNameLabel", Text),
+    IP_TAGS,
     IDLE_TIMEOUT,
 ];
 
@@ -381,5 +385,5 @@ pub const RESOURCES: &[Shape] = &[
     ),
     shape(Kind::AvailabilitySet, "availabilitySets", &[], &[]),
     shape(Kind::Other, "natGateways", NAT_GATEWAY, &[]),
-    shape(Kind::Other, "publicIPPrefixes", &[], &[]),
+    shape(Kind::Other, "publicIPPrefixes", &[IP_TAGS], &[]),
 ];

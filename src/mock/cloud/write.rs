@@ -135,6 +135,14 @@ impl State {
             self.touch(key);
             addresses::lease_public(self, key);
         }
+        // A new rule can put to use a dynamic public IP that was attached all along.
+        let links = self
+            .resource(&change.key)
+            .map(|resource| resource.links.clone())
+            .unwrap_or_default();
+        for link in links.iter().filter(|link| link.back == "ipConfiguration") {
+            addresses::lease_public(self, &link.to);
+        }
     }
 
     pub(in crate::mock) fn fail(&mut self, key: &str) {

@@ -3,7 +3,7 @@
 use masterlb::mock::{ApiLoadBalancer, Egress, Layout, SecurityGroups, Sku};
 use serde_json::{Value, json};
 
-use super::bodies::{Bench, push, verdict};
+use super::bench::{Bench, primary, push, verdict};
 use crate::support::trace::Protocol::{Tcp, Udp};
 use crate::support::trace::{
     Broken, CLIENT, Delivery, NEIGHBOUR, Probe, WayOut, egress, public_address, trace,
@@ -94,7 +94,7 @@ async fn nodes_and_endpoints_describe_the_vms() {
                 .unwrap(),
         );
         assert_eq!(
-            super::bodies::primary(&mut nic)["privateIPAddress"],
+            primary(&mut nic)["privateIPAddress"],
             node["status"]["addresses"][0]["address"]
         );
     }

@@ -1,8 +1,10 @@
 //! The mock ARM judges everything else, so its own strictness is tested rule by rule.
 
-mod bodies;
-mod client;
+pub mod bench;
+pub mod client;
 mod data_plane;
+mod faults;
+mod membership;
+mod ports;
 mod protocol;
-
-pub use client::Client;
+mod validation;

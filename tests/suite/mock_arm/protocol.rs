@@ -5,8 +5,8 @@ use std::time::Duration;
 use masterlb::mock::{CLIENT_SECRET, Layout, MockArm, Options, StartError, TENANT_ID};
 use serde_json::{Value, json};
 
-use super::Client;
-use super::bodies::{Bench, primary, public_ip, push, resource, security_rule};
+use super::bench::{Bench, primary, public_ip, push, resource, security_rule};
+use super::client::Client;
 
 /// A mock whose operations run until the test ends them.
 async fn slow() -> (Bench, Client) {

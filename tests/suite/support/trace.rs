@@ -1,12 +1,17 @@
 //! Follows a packet through the mock's state as Azure's data plane would, sharing no code with the
 //! product. Tests judge by this, so that they pass only if traffic would really arrive.
 
+mod outbound;
+mod security;
+
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 use masterlb::mock::State;
 use serde_json::Value;
+
+pub use outbound::WayOut;
 
 /// Somebody on the internet.
 pub const CLIENT: &str = "192.0.2.1";
@@ -74,16 +79,6 @@ pub enum Broken {
         group: String,
         rule: String,
     },
-}
-
-/// How a VM reaches the internet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WayOut {
-    NatGateway,
-    OwnPublicIp,
-    OutboundRule,
-    RuleSnat,
-    DefaultAccess,
 }
 
 /// Where a new connection can end up, in order of VM name.
@@ -182,61 +177,6 @@ impl Network {
             Some(member) => Ok(vec![self.deliver(&member, packet, false, closed)?]),
             None => self.balance(holder, packet, closed),
         }
-    }
-
-    pub fn egress(&self, vm: &str, protocol: Protocol) -> Option<WayOut> {
-        let primary = |member: &Member| {
-            [member.nic, member.configuration]
-                .iter()
-                .all(|part| property(part, "primary") == true)
-        };
-        let member = self
-            .members()
-            .find(|member| member.vm == vm && primary(member))
-            .unwrap_or_else(|| panic!("no VM is named {vm}"));
-        let subnet = self.follow(member.configuration, "subnet")?;
-        let pools = items(member.configuration, "loadBalancerBackendAddressPools");
-        let lbs: Vec<_> = pools.iter().filter_map(|pool| self.owner(pool)).collect();
-        let reaches = |rule: &Value| {
-            pools
-                .iter()
-                .any(|pool| same(pool, property(rule, "backendAddressPool")))
-        };
-        let has_outbound_rule = |lb: &&Value| {
-            items(lb, "outboundRules")
-                .iter()
-                .any(|rule| reaches(rule) && protocol.is_carried_by(rule))
-        };
-        let lends_frontend = |lb: &&Value| {
-            let public = |rule| {
-                self.follow(rule, "frontendIPConfiguration")
-                    .is_some_and(|frontend| property(frontend, "subnet").is_null())
-            };
-            let lends = |rule| {
-                !is_standard(lb)
-                    || (protocol.is_carried_by(rule)
-                        && property(rule, "disableOutboundSnat") != true)
-            };
-            items(lb, "loadBalancingRules")
-                .iter()
-                .any(|rule| reaches(rule) && public(rule) && lends(rule))
-        };
-        let by_default = !lbs.iter().any(|lb| is_standard(lb))
-            && property(subnet, "defaultOutboundAccess") != false;
-        let ways = [
-            (
-                WayOut::NatGateway,
-                !property(subnet, "natGateway").is_null(),
-            ),
-            (
-                WayOut::OwnPublicIp,
-                !property(member.configuration, "publicIPAddress").is_null(),
-            ),
-            (WayOut::OutboundRule, lbs.iter().any(has_outbound_rule)),
-            (WayOut::RuleSnat, lbs.iter().any(lends_frontend)),
-            (WayOut::DefaultAccess, by_default),
-        ];
-        ways.into_iter().find_map(|(way, open)| open.then_some(way))
     }
 
     /// The frontend or IP configuration that has the destination, and whether it is closed by default.
@@ -383,53 +323,6 @@ impl Network {
         })
     }
 
-    /// The subnet's, then the NIC's.
-    fn security_groups<'a>(&'a self, member: &Member<'a>) -> impl Iterator<Item = &'a Value> {
-        let holders = self
-            .follow(member.configuration, "subnet")
-            .into_iter()
-            .chain([member.nic]);
-        holders.filter_map(|holder| self.follow(holder, "networkSecurityGroup"))
-    }
-
-    /// The first security group to drop a packet, and the rule by which it does.
-    fn denial<'a>(&'a self, member: &Member<'a>, packet: Packet) -> Option<(&'a Value, &'a Value)> {
-        let covers = |rule, side: &str, address| {
-            values(rule, &format!("{side}AddressPrefix"), "es")
-                .any(|prefix| self.covers(member, prefix, address))
-        };
-        let applies = |rule: &&'a Value| {
-            text(rule, "direction") == "Inbound"
-                && values(rule, "destinationPortRange", "s").any(|range| spans(range, packet.port))
-                // Clients pick their own ports, so an allowance for some of them is not to be relied on.
-                && (text(rule, "access") == "Deny" || values(rule, "sourcePortRange", "s").any(|range| spans(range, 1024) && spans(range, 65535)))
-                && packet.protocol.is_carried_by(rule)
-                && covers(*rule, "source", packet.source)
-                && covers(*rule, "destination", packet.destination)
-        };
-        self.security_groups(member).find_map(|group| {
-            let rules = items(group, "securityRules")
-                .iter()
-                .chain(items(group, "defaultSecurityRules"));
-            let decisive = rules
-                .filter(applies)
-                .min_by_key(|rule| property(rule, "priority").as_u64())?;
-            (text(decisive, "access") == "Deny").then_some((group, decisive))
-        })
-    }
-
-    fn covers(&self, member: &Member, prefix: &str, address: IpAddr) -> bool {
-        match prefix.to_lowercase().as_str() {
-            "*" => true,
-            "azureloadbalancer" => address == PROBE_SOURCE,
-            "virtualnetwork" => self.in_network(member.configuration, address),
-            "internet" => {
-                address != PROBE_SOURCE && !self.in_network(member.configuration, address)
-            }
-            range => contains(range, address),
-        }
-    }
-
     /// Whether an address is in the virtual network of a frontend or an IP configuration.
     fn in_network(&self, holder: &Value, address: IpAddr) -> bool {
         let space = self
@@ -501,18 +394,6 @@ fn port(part: &Value, name: &str) -> u16 {
         .expect("a port")
 }
 
-/// The values of a property that has a singular and a plural form.
-fn values<'a>(
-    rule: &'a Value,
-    singular: &str,
-    ending: &str,
-) -> impl Iterator<Item = &'a str> + use<'a> {
-    items(rule, &format!("{singular}{ending}"))
-        .iter()
-        .chain([property(rule, singular)])
-        .filter_map(Value::as_str)
-}
-
 fn id(part: &Value) -> &str {
     part["id"].as_str().unwrap_or_default()
 }
@@ -540,10 +421,4 @@ fn contains(range: &str, address: IpAddr) -> bool {
         || range
             .parse::<IpNet>()
             .is_ok_and(|range| range.contains(&address))
-}
-
-fn spans(range: &str, port: u16) -> bool {
-    let (first, last) = range.split_once('-').unwrap_or((range, range));
-    range == "*"
-        || matches!((first.parse(), last.parse()), (Ok(first), Ok(last)) if (first..=last).contains(&port))
 }

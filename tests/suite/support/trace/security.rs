@@ -1,0 +1,81 @@
+//! Security groups as a packet meets them on its way in.
+
+use std::net::IpAddr;
+
+use serde_json::Value;
+
+use super::{Member, Network, PROBE_SOURCE, Packet, contains, items, property, text};
+
+impl Network {
+    /// The subnet's, then the NIC's.
+    pub(super) fn security_groups<'a>(
+        &'a self,
+        member: &Member<'a>,
+    ) -> impl Iterator<Item = &'a Value> {
+        let holders = self
+            .follow(member.configuration, "subnet")
+            .into_iter()
+            .chain([member.nic]);
+        holders.filter_map(|holder| self.follow(holder, "networkSecurityGroup"))
+    }
+
+    /// The first security group to drop a packet, and the rule by which it does.
+    pub(super) fn denial<'a>(
+        &'a self,
+        member: &Member<'a>,
+        packet: Packet,
+    ) -> Option<(&'a Value, &'a Value)> {
+        let covers = |rule, side: &str, address| {
+            values(rule, &format!("{side}AddressPrefix"), "es")
+                .any(|prefix| self.covers(member, prefix, address))
+        };
+        let applies = |rule: &&'a Value| {
+            text(rule, "direction") == "Inbound"
+                && values(rule, "destinationPortRange", "s").any(|range| spans(range, packet.port))
+                // Clients pick their own ports, so an allowance for some of them is not to be relied on.
+                && (text(rule, "access") == "Deny" || values(rule, "sourcePortRange", "s").any(|range| spans(range, 1024) && spans(range, 65535)))
+                && packet.protocol.is_carried_by(rule)
+                && covers(*rule, "source", packet.source)
+                && covers(*rule, "destination", packet.destination)
+        };
+        self.security_groups(member).find_map(|group| {
+            let rules = items(group, "securityRules")
+                .iter()
+                .chain(items(group, "defaultSecurityRules"));
+            let decisive = rules
+                .filter(applies)
+                .min_by_key(|rule| property(rule, "priority").as_u64())?;
+            (text(decisive, "access") == "Deny").then_some((group, decisive))
+        })
+    }
+
+    fn covers(&self, member: &Member, prefix: &str, address: IpAddr) -> bool {
+        match prefix.to_lowercase().as_str() {
+            "*" => true,
+            "azureloadbalancer" => address == PROBE_SOURCE,
+            "virtualnetwork" => self.in_network(member.configuration, address),
+            "internet" => {
+                address != PROBE_SOURCE && !self.in_network(member.configuration, address)
+            }
+            range => contains(range, address),
+        }
+    }
+}
+
+/// The values of a property that has a singular and a plural form.
+fn values<'a>(
+    rule: &'a Value,
+    singular: &str,
+    ending: &str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    items(rule, &format!("{singular}{ending}"))
+        .iter()
+        .chain([property(rule, singular)])
+        .filter_map(Value::as_str)
+}
+
+fn spans(range: &str, port: u16) -> bool {
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    range == "*"
+        || matches!((first.parse(), last.parse()), (Ok(first), Ok(last)) if (first..=last).contains(&port))
+}
