@@ -1,5 +1,6 @@
 //! Integration tests, linked as one binary.
 
+mod arm_client;
 mod mock_arm;
 mod real;
 mod recordings;

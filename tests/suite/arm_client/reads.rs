@@ -1,0 +1,138 @@
+//! A read is whole or an error, and nothing counts as absent unless ARM says so.
+
+use masterlb::azure::ArmErrorKind::{NotFound, Unavailable};
+
+use super::*;
+
+fn page(next_link: impl Into<Value>) -> Effect {
+    Effect::answer(200, &[], json!({"value": [], "nextLink": next_link.into()}))
+}
+
+#[tokio::test]
+async fn a_list_has_every_page() {
+    let rig = Rig::start().await;
+    let whole = rig.list_nics().await.unwrap();
+    assert_eq!(whole.len(), 3);
+
+    rig.mock.clear_calls();
+    rig.mock.configure(|options| options.page_size = 1);
+    assert_eq!(rig.list_nics().await.unwrap(), whole);
+    assert!(rig.calls(CallKind::Read).len() >= 3);
+}
+
+#[tokio::test]
+async fn a_failed_later_page_fails_the_list() {
+    let rig = Rig::start().await;
+    rig.mock.configure(|options| options.page_size = 1);
+    let group_gone = Effect::error(404, "ResourceGroupNotFound", "Gone.");
+    for (effect, kind) in [
+        (Effect::server_error(), Unavailable),
+        (group_gone, NotFound),
+    ] {
+        rig.mock.clear_faults();
+        rig.mock
+            .inject(to_resources("GET", effect).skip(1).forever());
+        assert_fails(
+            rig.list_nics().await,
+            kind,
+            &["network interfaces", "demo-rg"],
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_arm_calls_missing_is_empty_or_none() {
+    let rig = Rig::start().await;
+    let elsewhere = group().sibling("elsewhere").unwrap();
+    assert_eq!(rig.arm.list(&elsewhere, ResourceKind::Vm).await, Ok(vec![]));
+    let in_no_group = elsewhere.resource(ResourceKind::Vm, "vm").unwrap();
+    assert_eq!(rig.arm.get(&in_no_group).await, Ok(None));
+    assert_eq!(rig.read("absent").await, None);
+}
+
+#[tokio::test]
+async fn no_other_answer_passes_for_absence() {
+    let rig = Rig::start().await;
+    for (status, body, kind) in [
+        (404, json!("<h1>Not Found</h1>"), Unavailable),
+        (
+            404,
+            json!({"error": {"code": "SubscriptionNotFound"}}),
+            NotFound,
+        ),
+        (204, Value::Null, Unavailable),
+        (200, json!({}), Unavailable),
+        (200, json!({"value": null}), Unavailable),
+        (200, json!({"value": [null]}), Unavailable),
+        (200, json!(r#"{"value": [{"id": "#), Unavailable),
+    ] {
+        let fault = to_resources("GET", Effect::answer(status, &[], body));
+        rig.mock.inject(fault.times(2));
+        assert_fails(rig.list_nics().await, kind, &[]);
+        assert_fails(rig.arm.get(&ip("web")).await, kind, &[]);
+    }
+    rig.once(
+        "GET",
+        Effect::error(404, "ResourceNotFound", "Not a group."),
+    );
+    assert_fails(rig.list_nics().await, NotFound, &[]);
+}
+
+#[tokio::test]
+async fn a_list_that_cannot_end_is_an_error() {
+    let rig = Rig::start().await;
+    rig.once("GET", page(7));
+    assert_fails(rig.list_nics().await, Unavailable, &["not a URL"]);
+
+    let again = format!("{}{}", rig.mock.url(), group().as_str());
+    rig.mock.inject(to_resources("GET", page(again)).times(2));
+    assert_fails(rig.list_nics().await, Unavailable, &["earlier page"]);
+
+    for number in 0..1000 {
+        rig.once("GET", page(format!("{}?page={number}", group().as_str())));
+    }
+    assert_fails(rig.list_nics().await, Unavailable, &["1000 pages"]);
+}
+
+#[tokio::test]
+async fn an_oversized_answer_is_refused() {
+    let rig = Rig::start().await;
+    let padded = format!(r#"{{"value": []}}{}"#, " ".repeat(32 << 20));
+    rig.once("GET", Effect::answer(200, &[], padded.into()));
+    assert_fails(rig.list_nics().await, Unavailable, &["32 MiB"]);
+}
+
+#[tokio::test]
+async fn no_link_or_redirect_takes_the_token_to_another_origin() {
+    let other = start_mock().await;
+    // Trusted, so that it is not TLS that keeps the calls away.
+    let mut rig = Rig::start().await;
+    let both = format!("{}{}", rig.mock.ca_pem(), other.ca_pem());
+    let connection = Connection::for_mock(&rig.mock.cloud_config(), &rig.mock.environment(), &both);
+    rig.arm = Arm::new(connection.unwrap()).unwrap();
+    let foreign = format!("{}/x", other.url());
+
+    let downgraded = rig.mock.url().replace("https:", "http:");
+    for link in [&foreign, &foreign.replace("https:", ""), &downgraded] {
+        rig.once("GET", page(link.as_str()));
+        assert_fails(rig.list_nics().await, Unavailable, &["token goes only to"]);
+    }
+    for header in ["azure-asyncoperation", "location"] {
+        rig.once(
+            "PUT",
+            Effect::answer(202, &[(header, &foreign)], Value::Null),
+        );
+        assert_fails(
+            rig.create("web").await,
+            Unavailable,
+            &["token goes only to"],
+        );
+    }
+    rig.once(
+        "GET",
+        Effect::answer(307, &[("location", &foreign)], Value::Null),
+    );
+    assert_fails(rig.list_nics().await, Unavailable, &["307"]);
+
+    assert!(other.calls().is_empty());
+}
