@@ -4,6 +4,9 @@
 //! integration tests can link to them; they are hidden, and may change in any release.
 
 #[doc(hidden)]
+pub mod audit;
+
+#[doc(hidden)]
 pub mod azure;
 
 #[doc(hidden)]
@@ -18,3 +21,6 @@ pub mod mock;
 
 #[doc(hidden)]
 pub mod model;
+
+#[doc(hidden)]
+pub mod plan;

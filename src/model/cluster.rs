@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 
+use super::Prefix;
+
 /// Holds a Service until what masterlb made for it is gone.
 pub const FINALIZER: &str = "masterlb.io/load-balancer-cleanup";
+pub const STOCK_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterState {
@@ -75,6 +78,16 @@ pub struct Service {
     /// The addresses in `status.loadBalancer.ingress`.
     pub ingress: Vec<IpAddr>,
     pub endpoints: ReadyEndpoints,
+}
+
+impl Service {
+    pub fn prefix(&self) -> Prefix {
+        Prefix::of_uid(&self.uid)
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == name)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

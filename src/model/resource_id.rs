@@ -199,6 +199,11 @@ impl ResourceId {
             .find(|kind| kind.path().eq_ignore_ascii_case(&path))
     }
 
+    /// What people call the top-level resource.
+    pub fn noun(&self) -> &'static str {
+        self.kind().map_or("resource", ResourceKind::noun)
+    }
+
     /// The ID of an entry of one of this resource's arrays. It is for references within bodies:
     /// the name is not checked, so no request may be sent to it.
     pub fn child(&self, array: &str, name: &str) -> Self {

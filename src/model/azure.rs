@@ -1,0 +1,138 @@
+//! What was read of Azure.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::arm::{
+    Frontend, LoadBalancer, Nic, Pool, Provisioning, PublicIp, Resource, SecurityGroup, Subnet,
+    VirtualNetwork, Vm,
+};
+use super::{Code, Failure, FailureKind, Problem, ResourceGroup, ResourceId, ResourceKind};
+
+/// All resources of one kind in one resource group: the unit of reading.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Listing {
+    pub group: ResourceGroup,
+    pub kind: ResourceKind,
+}
+
+impl Listing {
+    /// The listing that would show this resource.
+    pub fn of(id: &ResourceId) -> Option<Self> {
+        let (group, kind) = (id.group(), id.kind()?);
+        Some(Self { group, kind })
+    }
+}
+
+impl fmt::Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the {}s of resource group {}",
+            self.kind.noun(),
+            self.group.name()
+        )
+    }
+}
+
+type ById<T> = BTreeMap<ResourceId, Arc<T>>;
+
+#[derive(Clone, Debug, Default)]
+pub struct AzureState {
+    pub load_balancers: ById<LoadBalancer>,
+    pub public_ips: ById<PublicIp>,
+    pub security_groups: ById<SecurityGroup>,
+    pub nics: ById<Nic>,
+    pub networks: ById<VirtualNetwork>,
+    pub vms: ById<Vm>,
+    /// Read to the end. Only here does a missing resource mean that there is none.
+    pub listed: BTreeSet<Listing>,
+    pub unread: BTreeMap<Listing, Failure>,
+}
+
+impl AzureState {
+    pub fn insert(&mut self, resource: Resource) {
+        fn put<T: From<Resource>>(map: &mut ById<T>, resource: Resource) {
+            map.insert(resource.id.clone(), Arc::new(resource.into()));
+        }
+        match resource.id.kind() {
+            Some(ResourceKind::LoadBalancer) => put(&mut self.load_balancers, resource),
+            Some(ResourceKind::PublicIp) => put(&mut self.public_ips, resource),
+            Some(ResourceKind::SecurityGroup) => put(&mut self.security_groups, resource),
+            Some(ResourceKind::Nic) => put(&mut self.nics, resource),
+            Some(ResourceKind::VirtualNetwork) => put(&mut self.networks, resource),
+            Some(ResourceKind::Vm) => put(&mut self.vms, resource),
+            None => {}
+        }
+    }
+
+    /// One of the kinds that masterlb writes.
+    pub fn resource(&self, id: &ResourceId) -> Option<&Resource> {
+        let load_balancer = self.load_balancers.get(id).map(|found| &found.resource);
+        load_balancer
+            .or_else(|| Some(&self.public_ips.get(id)?.resource))
+            .or_else(|| Some(&self.security_groups.get(id)?.resource))
+            .or_else(|| Some(&self.nics.get(id)?.resource))
+    }
+
+    pub fn state_of(&self, id: &ResourceId) -> Option<Provisioning> {
+        Some(self.resource(id)?.state)
+    }
+
+    /// The listing that should show this resource, if reading it failed.
+    pub fn unread_listing(&self, id: &ResourceId) -> Option<&Listing> {
+        Some(self.unread.get_key_value(&Listing::of(id)?)?.0)
+    }
+
+    /// What to say if reading this listing failed.
+    pub fn unread_problem(&self, listing: &Listing) -> Option<Problem> {
+        let failure = self.unread.get(listing)?;
+        let code = match failure.kind {
+            FailureKind::Throttled => Code::AzureThrottled,
+            _ => Code::IncompleteRead,
+        };
+        let message = format!("Could not read {listing}: {}", failure.message);
+        Some(code.because(message, failure.kind.remedy()))
+    }
+
+    pub fn all_load_balancers(&self) -> impl Iterator<Item = &LoadBalancer> {
+        self.load_balancers.values().map(Arc::as_ref)
+    }
+
+    /// The load balancer with this ID, or with an entry of this ID.
+    pub fn load_balancer(&self, id: &ResourceId) -> Option<&LoadBalancer> {
+        self.load_balancers.get(&id.top_level()).map(Arc::as_ref)
+    }
+
+    pub fn public_ip(&self, id: &ResourceId) -> Option<&PublicIp> {
+        self.public_ips.get(id).map(Arc::as_ref)
+    }
+
+    pub fn subnet(&self, id: &ResourceId) -> Option<&Subnet> {
+        let network = self.networks.get(&id.top_level())?;
+        network.subnets.iter().find(|subnet| subnet.id == *id)
+    }
+
+    pub fn address_of(&self, frontend: &Frontend) -> Option<IpAddr> {
+        let public = || self.public_ip(frontend.public_ip.as_ref()?)?.address;
+        frontend.private_address.or_else(public)
+    }
+
+    /// The NICs in a pool. They, not the pool, hold the membership.
+    pub fn nics_in<'a>(&'a self, pool: &ResourceId) -> impl Iterator<Item = &'a Nic> {
+        let nics = self.nics.values().map(Arc::as_ref);
+        nics.filter(move |nic| nic.pools().any(|joined| joined == pool))
+    }
+
+    /// Whether the pool holds something other than NICs that were read: a scale set, say.
+    pub fn has_unseen_members(&self, pool: &Pool) -> bool {
+        let unseen = |member: &ResourceId| !self.nics.contains_key(&member.top_level());
+        !pool.addresses.is_empty() || pool.members.iter().any(unseen)
+    }
+
+    pub fn is_empty(&self, pool: &Pool) -> bool {
+        !self.has_unseen_members(pool) && self.nics_in(&pool.id).next().is_none()
+    }
+}

@@ -1,0 +1,114 @@
+//! How a NIC gets out to the internet, which joining or leaving a pool can change.
+//!
+//! A VM with no other way out has Azure's default outbound access, and loses it by joining any
+//! pool of a Standard load balancer. A public rule then lends its frontend instead (SNAT), but
+//! only for that rule's protocol.
+
+use super::arm::{Exposure, LoadBalancer, Nic, Protocol, Rule, Sku, Subnet};
+use super::ownership::prefix_of;
+use super::{AzureState, Ownership, ResourceId};
+
+pub struct Egress<'a> {
+    nic: &'a Nic,
+    subnet: Option<&'a Subnet>,
+    pools: Vec<(&'a LoadBalancer, &'a ResourceId)>,
+}
+
+impl<'a> Egress<'a> {
+    pub fn of(nic: &'a Nic, azure: &'a AzureState) -> Self {
+        let with_load_balancer = |pool: &'a ResourceId| {
+            let lb = azure
+                .load_balancer(pool)
+                .filter(|lb| lb.pool(pool).is_some())?;
+            (lb.sku == Sku::Standard).then_some((lb, pool))
+        };
+        Self {
+            nic,
+            subnet: nic
+                .primary()
+                .and_then(|config| azure.subnet(config.subnet.as_ref()?)),
+            pools: nic.pools().filter_map(with_load_balancer).collect(),
+        }
+    }
+
+    pub fn joining(mut self, lb: &'a LoadBalancer, pool: &'a ResourceId) -> Self {
+        self.pools
+            .extend((lb.sku == Sku::Standard).then_some((lb, pool)));
+        self
+    }
+
+    pub fn leaving(mut self, pool: &ResourceId) -> Self {
+        self.pools.retain(|(_, joined)| *joined != pool);
+        self
+    }
+
+    pub fn is_behind_internal(&self) -> bool {
+        self.pools
+            .iter()
+            .any(|(lb, _)| lb.exposure() == Exposure::Internal)
+    }
+
+    fn carries(&self, protocol: Protocol) -> bool {
+        self.is_explicit(protocol)
+            || self.snat_rules(protocol).next().is_some()
+            || (self.pools.is_empty() && self.subnet_has_default_access())
+    }
+
+    /// A protocol that gets out now and would not in `after`.
+    pub fn lost_in(&self, after: &Egress<'_>) -> Option<Protocol> {
+        Protocol::EACH
+            .into_iter()
+            .find(|p| self.carries(*p) && !after.carries(*p))
+    }
+
+    /// Whether, inside a Standard pool, it gets out only as long as Services' rules lend it SNAT.
+    pub fn needs_our_snat(&self, ownership: &Ownership<'_>) -> bool {
+        let is_a_services =
+            |rule: &Rule| prefix_of(rule).is_some() || ownership.is_egress_rule(rule.id.name());
+        let tcp = Protocol::Tcp;
+        if self.is_explicit(tcp) || self.snat_rules(tcp).any(|rule| !is_a_services(rule)) {
+            return false;
+        }
+        let only_ours = self
+            .pools
+            .iter()
+            .all(|(_, pool)| ownership.is_our_pool(pool));
+        self.snat_rules(Protocol::All).next().is_some()
+            || (only_ours && self.subnet_has_default_access())
+    }
+
+    fn is_explicit(&self, protocol: Protocol) -> bool {
+        let by_outbound_rule = self.pools.iter().any(|(lb, pool)| {
+            let mut rules = lb.outbound_rules.iter();
+            rules.any(|rule| rule.pool.as_ref() == Some(pool) && rule.protocol.overlaps(protocol))
+        });
+        by_outbound_rule
+            || self
+                .nic
+                .primary()
+                .is_some_and(|config| config.public_ip.is_some())
+            || self.subnet.is_some_and(|subnet| subnet.has_nat_gateway)
+    }
+
+    fn snat_rules(&self, protocol: Protocol) -> impl Iterator<Item = &'a Rule> {
+        let public = self
+            .pools
+            .iter()
+            .filter(|(lb, _)| lb.exposure() == Exposure::Public);
+        let rules = public.flat_map(|(lb, pool)| lb.rules_on(pool));
+        rules.filter(move |rule| !rule.snat_disabled && rule.protocol.overlaps(protocol))
+    }
+
+    fn subnet_has_default_access(&self) -> bool {
+        self.subnet
+            .is_none_or(|subnet| subnet.default_outbound_access)
+    }
+}
+
+/// A NIC that gets out by some protocol in `before`, and does not in `after`.
+pub fn first_cut<'a>(before: &'a AzureState, after: &AzureState) -> Option<(&'a Nic, Protocol)> {
+    before.nics.values().find_map(|nic| {
+        let later = Egress::of(after.nics.get(nic.id())?, after);
+        Some((nic.as_ref(), Egress::of(nic, before).lost_in(&later)?))
+    })
+}

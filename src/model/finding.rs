@@ -1,0 +1,153 @@
+//! What masterlb has to tell a person.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{ResourceId, ServiceKey};
+
+macro_rules! codes {
+    ($($code:ident),* $(,)?) => {
+        /// Also the reason of the finding's Event, and its heading in `docs/findings.md`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+        pub enum Code { $($code),* }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$code),*];
+        }
+    };
+}
+
+codes![
+    AddressLost,
+    ApiPortConflict,
+    AzureRejected,
+    AzureThrottled,
+    BlockedBySecurityGroup,
+    EgressAddressMoves,
+    IncompleteRead,
+    InvalidService,
+    InvalidSettings,
+    MasterNotInPool,
+    NoBackend,
+    NoEndpoints,
+    NodeCannotJoin,
+    NodeCordoned,
+    OrphanedResource,
+    PathIncomplete,
+    Paused,
+    PortConflict,
+    SourceRangesNotEnforced,
+    SuspectProbe,
+    UnsafeChange,
+    WriteFailed,
+];
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// The worst comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Object {
+    Cluster,
+    Service(ServiceKey),
+    Node(String),
+    Resource(ResourceId),
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cluster => f.write_str("Cluster"),
+            Self::Service(key) => write!(f, "Service/{key}"),
+            Self::Node(name) => write!(f, "Node/{name}"),
+            Self::Resource(id) => id.fmt(f),
+        }
+    }
+}
+
+impl From<&ServiceKey> for Object {
+    fn from(key: &ServiceKey) -> Self {
+        Self::Service(key.clone())
+    }
+}
+
+impl From<&ResourceId> for Object {
+    fn from(id: &ResourceId) -> Self {
+        Self::Resource(id.clone())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Finding {
+    pub severity: Severity,
+    pub object: Object,
+    pub code: Code,
+    pub message: String,
+    pub remedy: String,
+}
+
+/// A cause and its way out, not yet pinned on an object.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub code: Code,
+    pub message: String,
+    pub remedy: String,
+}
+
+impl Code {
+    pub fn because(self, message: impl Into<String>, remedy: impl Into<String>) -> Problem {
+        Problem {
+            code: self,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
+    }
+}
+
+impl Problem {
+    pub fn on(self, object: impl Into<Object>, severity: Severity) -> Finding {
+        Finding {
+            severity,
+            object: object.into(),
+            code: self.code,
+            message: self.message,
+            remedy: self.remedy,
+        }
+    }
+
+    pub fn error(self, object: impl Into<Object>) -> Finding {
+        self.on(object, Severity::Error)
+    }
+
+    pub fn warning(self, object: impl Into<Object>) -> Finding {
+        self.on(object, Severity::Warning)
+    }
+
+    pub fn note(self, object: impl Into<Object>) -> Finding {
+        self.on(object, Severity::Note)
+    }
+}
+
+/// Joins names for a sentence, and stops before the list drowns it.
+pub fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    const MOST: usize = 8;
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.split_at_checked(MOST) {
+        Some((first, rest)) if rest.len() > 1 => {
+            format!("{} and {} more", first.join(", "), rest.len())
+        }
+        _ => items.join(", "),
+    }
+}

@@ -1,0 +1,216 @@
+//! Judges a connection as a network security group does.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::arm::{Exposure, Probe, Protocol, SecurityRule};
+use super::{Machine, ResourceId};
+
+/// Where connections come from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Internet,
+    VirtualNetwork,
+    /// Azure's health probes.
+    Probe,
+    Range(IpNet),
+    Tag(String),
+}
+
+impl Source {
+    /// Whoever can reach a frontend.
+    pub fn anyone(exposure: Exposure) -> Self {
+        match exposure {
+            Exposure::Public => Self::Internet,
+            Exposure::Internal => Self::VirtualNetwork,
+        }
+    }
+
+    /// As a security rule spells it.
+    pub fn parse(text: &str) -> Self {
+        let named = [Self::Internet, Self::VirtualNetwork, Self::Probe];
+        let named = named
+            .into_iter()
+            .find(|source| source.to_string().eq_ignore_ascii_case(text));
+        named
+            .or(range(text).map(Self::Range))
+            .unwrap_or_else(|| Self::Tag(text.to_owned()))
+    }
+
+    /// Private ranges are taken to be the virtual network's, since peerings are not read.
+    fn is_inside(&self) -> bool {
+        match self {
+            Self::Range(IpNet::V4(range)) => {
+                range.network().is_private() && range.broadcast().is_private()
+            }
+            other => *other == Self::VirtualNetwork,
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Internet => f.write_str("Internet"),
+            Self::VirtualNetwork => f.write_str("VirtualNetwork"),
+            Self::Probe => f.write_str("AzureLoadBalancer"),
+            Self::Range(range) => range.fmt(f),
+            Self::Tag(tag) => f.write_str(tag),
+        }
+    }
+}
+
+/// A connection as it arrives at a machine.
+#[derive(Clone, Debug)]
+pub struct Flow<'a> {
+    pub source: &'a Source,
+    pub protocol: Protocol,
+    pub port: u16,
+    pub machine: &'a Machine<'a>,
+    /// With Floating IP, packets are still addressed to the frontend.
+    pub frontend: Option<FrontendAddress>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct FrontendAddress {
+    pub address: IpAddr,
+    pub is_public: bool,
+}
+
+/// What drops a flow.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Block {
+    Rule(ResourceId),
+    /// No rule of this group allows it.
+    Default(ResourceId),
+    /// A Standard public load balancer admits nothing unless a security group does.
+    NoGroup,
+}
+
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rule(id) => write!(f, "rule {} of security group {} denies it", id.name(), id.top_level().name()),
+            Self::Default(id) => write!(f, "no rule of security group {} allows it", id.name()),
+            Self::NoGroup => f.write_str(
+                "there is no security group, and without one a Standard load balancer admits nothing",
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Flow<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} from {}", self.protocol, self.port, self.source)
+    }
+}
+
+impl<'a> Flow<'a> {
+    /// Probes go to the machine's own address, whether or not the rule floats.
+    pub fn of_probe(probe: &Probe, machine: &'a Machine<'a>) -> Self {
+        Self {
+            source: &Source::Probe,
+            protocol: Protocol::Tcp,
+            port: probe.port,
+            machine,
+            frontend: None,
+        }
+    }
+
+    pub fn blocks(&self, closed_by_default: bool) -> Vec<Block> {
+        let groups = &self.machine.security_groups;
+        if groups.is_empty() && closed_by_default && *self.source != Source::Probe {
+            return vec![Block::NoGroup];
+        }
+        let blocking = groups.iter().filter(|group| !self.passes(&group.rules));
+        blocking
+            .map(|group| match self.deciding_rule(&group.rules) {
+                Some(rule) => Block::Rule(rule.id.clone()),
+                None => Block::Default(group.id().clone()),
+            })
+            .collect()
+    }
+
+    /// `rules` are in the order of their priorities.
+    pub fn passes<'r>(&self, rules: impl IntoIterator<Item = &'r SecurityRule>) -> bool {
+        let by_default =
+            *self.source == Source::Probe || (self.source.is_inside() && self.ends_inside());
+        self.deciding_rule(rules)
+            .map_or(by_default, |rule| rule.allows)
+    }
+
+    /// A rule that covers only some of the sources, such as a block list, decides nothing.
+    pub fn deciding_rule<'r>(
+        &self,
+        rules: impl IntoIterator<Item = &'r SecurityRule>,
+    ) -> Option<&'r SecurityRule> {
+        rules.into_iter().find(|rule| {
+            rule.protocol
+                .is_some_and(|protocol| protocol.overlaps(self.protocol))
+                && rule.ports.iter().any(|ports| covers_port(ports, self.port))
+                && self.ends_at(rule)
+                && rule.sources.iter().any(|source| self.starts_in(source))
+                && (rule.source_ports.iter())
+                    .any(|ports| covers_port(ports, 1024) && covers_port(ports, u16::MAX))
+        })
+    }
+
+    fn starts_in(&self, text: &str) -> bool {
+        is_any(text)
+            || match (Source::parse(text), self.source) {
+                (Source::Range(outer), Source::Range(inner)) => outer.contains(inner),
+                (Source::Range(outer), Source::VirtualNetwork) => {
+                    outer.contains(&self.machine.address)
+                }
+                (Source::Range(outer), Source::Probe) => outer.contains(&PROBE_ADDRESS),
+                (Source::VirtualNetwork, source) => source.is_inside(),
+                (Source::Internet, source) => !source.is_inside() && *source != Source::Probe,
+                (_, source) => text.eq_ignore_ascii_case(&source.to_string()),
+            }
+    }
+
+    fn ends_at(&self, rule: &SecurityRule) -> bool {
+        let address = self
+            .frontend
+            .map_or(self.machine.address, |frontend| frontend.address);
+        let tag = if self.ends_inside() {
+            "VirtualNetwork"
+        } else {
+            "Internet"
+        };
+        let covers = |text: &String| {
+            is_any(text)
+                || text.eq_ignore_ascii_case(tag)
+                || range(text).is_some_and(|r| r.contains(&address))
+        };
+        let in_group = |group| self.machine.ip_config.application_groups.contains(group);
+        rule.destinations.iter().any(covers)
+            || (self.frontend.is_none() && rule.destination_groups.iter().any(in_group))
+    }
+
+    fn ends_inside(&self) -> bool {
+        self.frontend.is_none_or(|frontend| !frontend.is_public)
+    }
+}
+
+const PROBE_ADDRESS: IpAddr = IpAddr::V4(std::net::Ipv4Addr::new(168, 63, 129, 16));
+
+fn is_any(text: &str) -> bool {
+    text == "*" || text == "0.0.0.0/0" || text.eq_ignore_ascii_case("Any")
+}
+
+fn range(text: &str) -> Option<IpNet> {
+    text.parse()
+        .ok()
+        .or_else(|| Some(text.parse::<IpAddr>().ok()?.into()))
+}
+
+fn covers_port(ports: &str, port: u16) -> bool {
+    let (low, high) = ports.split_once('-').unwrap_or((ports, ports));
+    match (low.trim().parse::<u16>(), high.trim().parse::<u16>()) {
+        (Ok(low), Ok(high)) => (low..=high).contains(&port),
+        _ => ports == "*",
+    }
+}

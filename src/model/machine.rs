@@ -1,0 +1,183 @@
+//! Follows a Node to its VM, NIC, subnet and security groups.
+
+use std::net::IpAddr;
+
+use super::arm::{IpConfig, Nic, Pool, SecurityGroup, Subnet, Vm};
+use super::{AzureState, ClusterState, Listing, Node, ResourceId, ResourceKind};
+
+pub const EXCLUDE_LABEL: &str = "masterlb.io/exclude";
+pub const STOCK_EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// Each is both a label and a taint.
+const MASTER_KEYS: [&str; 2] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+];
+
+impl Node {
+    pub fn is_master(&self, cluster: &ClusterState) -> bool {
+        self.role_labels().next().is_some()
+            || MASTER_KEYS.iter().any(|key| self.taint_keys.contains(*key))
+            || self
+                .addresses
+                .iter()
+                .any(|address| cluster.api.addresses.contains(address))
+    }
+
+    pub fn role_labels(&self) -> impl Iterator<Item = &str> {
+        let is_role = |key: &str, value: &str| {
+            MASTER_KEYS.contains(&key) || (key == "kubernetes.io/role" && value == "master")
+        };
+        let roles = self
+            .labels
+            .iter()
+            .filter(move |(key, value)| is_role(key, value));
+        roles.map(|(key, _)| key.as_str())
+    }
+
+    /// The label by which the operator keeps this node out of our pools.
+    pub fn excluded_by(&self, cluster: &ClusterState) -> Option<&'static str> {
+        if self
+            .labels
+            .get(EXCLUDE_LABEL)
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        {
+            return Some(EXCLUDE_LABEL);
+        }
+        // Installers force this label on masters, so there it says nothing of the operator's wish.
+        let excluded = self.labels.contains_key(STOCK_EXCLUDE_LABEL) && !self.is_master(cluster);
+        excluded.then_some(STOCK_EXCLUDE_LABEL)
+    }
+
+    pub fn vm_id(&self) -> Result<ResourceId, Stray> {
+        let Some(provider_id) = &self.provider_id else {
+            return Err(Stray::NoProviderId);
+        };
+        let id = provider_id
+            .strip_prefix("azure://")
+            .and_then(|id| id.parse().ok());
+        match id.filter(|id: &ResourceId| id.kind() == Some(ResourceKind::Vm)) {
+            Some(id) if id == id.top_level() => Ok(id),
+            _ if provider_id
+                .to_ascii_lowercase()
+                .contains("/virtualmachinescalesets/") =>
+            {
+                Err(Stray::InScaleSet)
+            }
+            _ => Err(Stray::NotAzure(provider_id.clone())),
+        }
+    }
+}
+
+/// Why a Node leads to no NIC that can be used.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Stray {
+    #[error("it has no spec.providerID, so its VM is unknown")]
+    NoProviderId,
+    #[error("its providerID {0:?} does not name an Azure VM")]
+    NotAzure(String),
+    #[error("it is an instance of a scale set, which masterlb does not support")]
+    InScaleSet,
+    #[error("{} {} does not exist in resource group {}", .0.noun(), .0.name(), .0.group().name())]
+    Missing(ResourceId),
+    #[error("its VM has no network interface with a private address")]
+    NoAddress,
+    #[error("{0} could not be read")]
+    Unread(Listing),
+}
+
+impl Stray {
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::NoProviderId | Self::NotAzure(_) => {
+                "Register the node with the kubelet flag --provider-id=azure:// followed by its VM's resource ID."
+            }
+            Self::InScaleSet => {
+                "Serve from plain VMs; label this node masterlb.io/exclude=true to silence this."
+            }
+            Self::Missing(_) | Self::NoAddress => {
+                "Delete the Node if its VM is gone, or repair the VM."
+            }
+            Self::Unread(_) => "Give masterlb's identity read rights on that resource group.",
+        }
+    }
+}
+
+/// A Node with everything in Azure that lies between it and a load balancer.
+#[derive(Clone, Debug)]
+pub struct Machine<'a> {
+    pub node: &'a Node,
+    pub is_master: bool,
+    pub vm: &'a Vm,
+    pub nic: &'a Nic,
+    pub ip_config: &'a IpConfig,
+    pub address: IpAddr,
+    pub subnet: &'a Subnet,
+    /// The subnet's, then the NIC's. Traffic must pass all of them.
+    pub security_groups: Vec<&'a SecurityGroup>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn of(
+        node: &'a Node,
+        cluster: &ClusterState,
+        azure: &'a AzureState,
+    ) -> Result<Self, Stray> {
+        let absent = |id: &ResourceId| match azure.unread_listing(id) {
+            Some(listing) => Stray::Unread(listing.clone()),
+            None => Stray::Missing(id.top_level()),
+        };
+        let vm_id = node.vm_id()?;
+        let vm = azure.vms.get(&vm_id).ok_or_else(|| absent(&vm_id))?;
+        let nic_id = vm.primary_nic.as_ref().ok_or(Stray::NoAddress)?;
+        let nic = azure.nics.get(nic_id).ok_or_else(|| absent(nic_id))?;
+        let ip_config = nic.primary().ok_or(Stray::NoAddress)?;
+        let subnet_id = ip_config.subnet.as_ref().ok_or(Stray::NoAddress)?;
+        let subnet = azure.subnet(subnet_id).ok_or_else(|| absent(subnet_id))?;
+        if let Some(id) = nic
+            .load_balancers()
+            .find(|id| azure.load_balancer(id).is_none())
+        {
+            return Err(absent(&id));
+        }
+        let mut group_ids: Vec<&ResourceId> = subnet
+            .security_group
+            .iter()
+            .chain(&nic.security_group)
+            .collect();
+        group_ids.dedup();
+        let group = |id| {
+            azure
+                .security_groups
+                .get(id)
+                .map(AsRef::as_ref)
+                .ok_or_else(|| absent(id))
+        };
+        Ok(Self {
+            node,
+            is_master: node.is_master(cluster),
+            vm,
+            nic,
+            ip_config,
+            address: ip_config.address.ok_or(Stray::NoAddress)?,
+            subnet,
+            security_groups: group_ids.into_iter().map(group).collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn name(&self) -> &'a str {
+        &self.node.name
+    }
+
+    pub fn network(&self) -> ResourceId {
+        self.subnet.id.top_level()
+    }
+
+    pub fn has_joined(&self, pool: &ResourceId) -> bool {
+        self.ip_config.pools.contains(pool)
+    }
+
+    /// By its NIC or by its address.
+    pub fn is_in(&self, pool: &Pool) -> bool {
+        self.has_joined(&pool.id) || pool.addresses.contains(&self.address)
+    }
+}

@@ -1,0 +1,213 @@
+//! What failed lately. Losing it costs a few repeated writes, and nothing else.
+//!
+//! When Azure rejects a write made for several Services, they are halved into two batches that are
+//! tried apart, until the culprit stands alone. It then backs off by itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::cluster::ReadyEndpoints;
+use super::{ClusterState, Code, Prefix, ResourceId, Service};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    /// Azure refuses something in the body.
+    Rejected,
+    /// The identity may not do this at all.
+    Denied,
+    Throttled,
+    /// Someone else wrote first.
+    Overtaken,
+    /// Nothing says that the same write would fail again.
+    Passing,
+}
+
+impl FailureKind {
+    pub fn code(self) -> Code {
+        match self {
+            Self::Rejected => Code::AzureRejected,
+            Self::Throttled => Code::AzureThrottled,
+            Self::Denied | Self::Overtaken | Self::Passing => Code::WriteFailed,
+        }
+    }
+
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Rejected => {
+                "Remove the cause that Azure names. Editing the Service makes masterlb try again at once."
+            }
+            Self::Denied => {
+                "Correct masterlb's credential, or give its identity the right that Azure names."
+            }
+            Self::Throttled => {
+                "masterlb waits as long as Azure asks. If this lasts, look for another heavy user of the same identity."
+            }
+            Self::Overtaken => {
+                "Find what else keeps writing to this resource; Azure's activity log names it."
+            }
+            Self::Passing => {
+                "`masterlb run` tries again by itself. If this lasts, check the way to Azure, and Azure's status."
+            }
+        }
+    }
+
+    fn delay_after(self, attempts: u32) -> Duration {
+        let (tried_at_once, first_seconds) = match self {
+            Self::Rejected | Self::Denied => (1, 30),
+            Self::Throttled => (1, 5),
+            Self::Passing => (3, 5),
+            Self::Overtaken => (10, 5),
+        };
+        let seconds = match attempts.checked_sub(tried_at_once) {
+            Some(doublings) => (first_seconds << doublings.min(6)).min(300),
+            None => 0,
+        };
+        Duration::from_secs(seconds)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Setback {
+    pub failure: Failure,
+    attempts: u32,
+    until: Duration,
+}
+
+impl Setback {
+    fn after(earlier: Option<&Self>, failure: Failure, now: Duration) -> Self {
+        let attempts = earlier.map_or(1, |earlier| earlier.attempts.saturating_add(1));
+        let until = now + failure.kind.delay_after(attempts);
+        Self {
+            failure,
+            attempts,
+            until,
+        }
+    }
+}
+
+/// A Service that was part of a rejected write.
+#[derive(Clone, Debug)]
+struct Suspect {
+    batch: u64,
+    /// Set once it has been rejected alone.
+    setback: Option<Setback>,
+    /// What it asked for then. An edit earns it another try at once.
+    request: Option<Service>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    resources: BTreeMap<ResourceId, Setback>,
+    suspects: BTreeMap<(ResourceId, Prefix), Suspect>,
+    batches_made: u64,
+}
+
+impl Memory {
+    pub fn succeeded(&mut self, id: &ResourceId, services: &BTreeSet<Prefix>) {
+        self.resources.remove(id);
+        for service in services {
+            self.suspects.remove(&(id.clone(), *service));
+        }
+    }
+
+    pub fn failed(
+        &mut self,
+        id: &ResourceId,
+        services: &BTreeSet<Prefix>,
+        failure: Failure,
+        cluster: &ClusterState,
+        now: Duration,
+    ) {
+        if failure.kind != FailureKind::Rejected || services.is_empty() {
+            let setback = Setback::after(self.resources.get(id), failure, now);
+            self.resources.insert(id.clone(), setback);
+            return;
+        }
+        self.batches_made += 2;
+        for (index, service) in services.iter().enumerate() {
+            let key = (id.clone(), *service);
+            let earlier = self.suspects.get(&key).and_then(|old| old.setback.as_ref());
+            let suspect = Suspect {
+                batch: self.batches_made + u64::from(index >= services.len() / 2),
+                setback: (services.len() == 1)
+                    .then(|| Setback::after(earlier, failure.clone(), now)),
+                request: request_of(cluster, *service),
+            };
+            self.suspects.insert(key, suspect);
+        }
+    }
+
+    /// Lets edited Services try again, and drops what has been of no use for a long time.
+    pub fn refresh(&mut self, cluster: &ClusterState, now: Duration) {
+        let recent = |setback: &Setback| now < setback.until + Duration::from_secs(3600);
+        self.resources.retain(|_, setback| recent(setback));
+        self.suspects.retain(|(_, service), suspect| {
+            suspect.request == request_of(cluster, *service)
+                && suspect.setback.as_ref().is_none_or(recent)
+        });
+    }
+
+    /// Why no write goes to this resource for now.
+    pub fn holding(&self, id: &ResourceId, now: Duration) -> Option<&Failure> {
+        let setback = self
+            .resources
+            .get(id)
+            .filter(|setback| now < setback.until)?;
+        Some(&setback.failure)
+    }
+
+    /// Why this Service's part of the resource is left as it is for now.
+    pub fn holding_service(
+        &self,
+        id: &ResourceId,
+        service: Prefix,
+        now: Duration,
+    ) -> Option<&Failure> {
+        let setback = self
+            .suspects
+            .get(&(id.clone(), service))?
+            .setback
+            .as_ref()?;
+        (now < setback.until).then_some(&setback.failure)
+    }
+
+    /// Services go into one write only if this is the same for them. The lowest goes first.
+    pub fn batch(&self, id: &ResourceId, service: Prefix) -> u64 {
+        self.suspects
+            .get(&(id.clone(), service))
+            .map_or(0, |suspect| suspect.batch)
+    }
+
+    /// How long until the next hold ends.
+    pub fn next_retry(&self, now: Duration) -> Option<Duration> {
+        let of_services = self
+            .suspects
+            .values()
+            .filter_map(|suspect| suspect.setback.as_ref());
+        let setbacks = self.resources.values().chain(of_services);
+        setbacks
+            .filter_map(|setback| setback.until.checked_sub(now))
+            .min()
+    }
+}
+
+/// The Service without what changes by itself or by masterlb's own writes.
+fn request_of(cluster: &ClusterState, prefix: Prefix) -> Option<Service> {
+    let service = cluster
+        .services
+        .iter()
+        .find(|service| service.prefix() == prefix)?;
+    Some(Service {
+        resource_version: String::new(),
+        finalizers: Vec::new(),
+        ingress: Vec::new(),
+        endpoints: ReadyEndpoints::default(),
+        ..service.clone()
+    })
+}

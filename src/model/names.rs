@@ -1,0 +1,197 @@
+//! The names and tags that masterlb leaves in Azure. Later releases must recognise all of them.
+//!
+//! Frontends, rules, probes and public IPs are named as the stock provider names them, so that
+//! either can take over from the other.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::ServiceKey;
+use super::arm::Protocol;
+
+/// On public IPs and load balancers that masterlb made. Its value is the cluster's UID.
+pub const CLUSTER_UID_TAG: &str = "masterlb-cluster-uid";
+pub const PAUSED_TAG: &str = "masterlb-paused";
+/// The out-of-tree provider's tag, then the in-tree provider's.
+pub const STOCK_SERVICE_TAGS: [&str; 2] = ["k8s-azure-service", "service"];
+pub const STOCK_CLUSTER_TAGS: [&str; 2] = ["k8s-azure-cluster-name", "kubernetes-cluster-name"];
+
+const MAX_LENGTH: usize = 80;
+
+/// `a` and the first 31 digits of a Service's UID: how the names of its entries begin.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Prefix(u128);
+
+impl Prefix {
+    const DIGITS: usize = 31;
+
+    pub fn of_uid(uid: &str) -> Self {
+        let digits = uid
+            .chars()
+            .filter_map(|c| c.to_digit(16))
+            .take(Self::DIGITS);
+        Self(digits.fold(0, |sum, digit| (sum << 4) | u128::from(digit)))
+    }
+
+    /// The prefix that begins a name, if it is named after a Service.
+    pub fn of_name(name: &str) -> Option<Self> {
+        let digits = name.split('-').next()?.strip_prefix(['a', 'A'])?;
+        let well_formed =
+            digits.len() == Self::DIGITS && digits.bytes().all(|b| b.is_ascii_hexdigit());
+        well_formed.then(|| Self::of_uid(digits))
+    }
+
+    /// A public IP has it after the cluster's name.
+    pub fn within(name: &str) -> Option<Self> {
+        name.rsplit('-').find_map(Self::of_name)
+    }
+
+    pub fn frontend(self, subnet: Option<&str>) -> String {
+        self.around(subnet, "")
+    }
+
+    pub fn rule(self, subnet: Option<&str>, protocol: Protocol, port: u16) -> String {
+        self.around(subnet, &format!("-{protocol}-{port}"))
+    }
+
+    pub fn public_ip(self, cluster: &str) -> String {
+        format!("{}-{self}", cut(cluster, MAX_LENGTH - Self::DIGITS - 2))
+    }
+
+    /// The destination is in the name so that the rules for an old and a new path can coexist.
+    pub fn security_rule(self, protocol: Protocol, port: u16, source: &str, to: &str) -> String {
+        let name = format!("{self}-{protocol}-{port}-{source}-{to}");
+        if name.len() <= MAX_LENGTH {
+            return name;
+        }
+        format!("{}-{:08x}", cut(&name, MAX_LENGTH - 9), fnv1a(&name))
+    }
+
+    /// Only the subnet's name gives way to the limit on length.
+    fn around(self, subnet: Option<&str>, suffix: &str) -> String {
+        let room = MAX_LENGTH - Self::DIGITS - 2 - suffix.len();
+        match subnet.map(|subnet| cut(subnet, room)) {
+            Some(subnet) if suffix.is_empty() && subnet.ends_with(['-', '.']) => {
+                format!("{self}-{}_", &subnet[..subnet.len() - 1])
+            }
+            Some(subnet) => format!("{self}-{subnet}{suffix}"),
+            None => format!("{self}{suffix}"),
+        }
+    }
+}
+
+impl fmt::Display for Prefix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a{:031x}", self.0)
+    }
+}
+
+impl fmt::Debug for Prefix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+pub fn pool(cluster_uid: &str) -> String {
+    format!("masterlb-{cluster_uid}")
+}
+
+/// The rule that keeps a protocol's way out open while no Service uses that protocol.
+pub fn egress_rule(cluster_uid: &str, protocol: Protocol) -> String {
+    format!("{}-egress-{protocol}", pool(cluster_uid))
+}
+
+/// How our security rules' descriptions begin.
+pub fn security_rule_mark(cluster_uid: &str) -> String {
+    format!("masterlb {cluster_uid}")
+}
+
+pub fn security_rule_description(cluster_uid: &str, service: &ServiceKey) -> String {
+    let text = format!("{} for Service {service}", security_rule_mark(cluster_uid));
+    cut(&text, 140).to_owned()
+}
+
+pub fn public_ip_tags(
+    cluster_uid: &str,
+    cluster_name: &str,
+    service: &ServiceKey,
+) -> BTreeMap<String, String> {
+    let service = STOCK_SERVICE_TAGS.map(|tag| (tag, service.to_string()));
+    let cluster = STOCK_CLUSTER_TAGS.map(|tag| (tag, cluster_name.to_owned()));
+    let ours = [(CLUSTER_UID_TAG, cluster_uid.to_owned())];
+    let tags = service.into_iter().chain(cluster).chain(ours);
+    tags.map(|(tag, value)| (tag.to_owned(), value)).collect()
+}
+
+/// Azure's rule for the names of network resources and their entries.
+pub fn is_valid(name: &str) -> bool {
+    name.len() <= MAX_LENGTH
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+}
+
+fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// The standard library's hash may change between releases, and these names must not.
+pub(super) fn fnv1a(text: &str) -> u32 {
+    let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    text.bytes().fold(0x811c_9dc5, step)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const UID: &str = "3f2c9a1e-7b4d-4c58-9e60-1a2b3c4d5e6f";
+    const P: &str = "a3f2c9a1e7b4d4c589e601a2b3c4d5e6";
+
+    #[test]
+    fn names_are_the_stock_providers() {
+        let prefix = Prefix::of_uid(UID);
+        assert_eq!(prefix.frontend(None), P);
+        assert_eq!(prefix.frontend(Some("apps")), format!("{P}-apps"));
+        assert_eq!(
+            prefix.rule(None, Protocol::Tcp, 443),
+            format!("{P}-TCP-443")
+        );
+        assert_eq!(
+            prefix.rule(Some("apps"), Protocol::Udp, 53),
+            format!("{P}-apps-UDP-53")
+        );
+        assert_eq!(prefix.public_ip("prod"), format!("prod-{P}"));
+    }
+
+    #[test]
+    fn a_prefix_is_found_in_any_case_and_only_when_whole() {
+        let prefix = Some(Prefix::of_uid(UID));
+        assert_eq!(
+            Prefix::of_name(&format!("{P}-TCP-80").to_uppercase()),
+            prefix
+        );
+        assert_eq!(Prefix::within(&format!("my-cluster-{P}")), prefix);
+        assert_eq!(Prefix::of_name(&format!("{P}0")), None);
+        assert_eq!(Prefix::of_name("api"), None);
+    }
+
+    #[test]
+    fn a_name_cut_at_any_character_is_valid() {
+        let prefix = Prefix::of_uid(UID);
+        for filler in ["x", "x-", "-x", "x.", ".x"] {
+            let long = format!("s{}", filler.repeat(79));
+            for name in [
+                prefix.frontend(Some(&long)),
+                prefix.rule(Some(&long), Protocol::Tcp, 65534),
+                prefix.public_ip(&long),
+                prefix.security_rule(Protocol::Tcp, 65534, &long, "203.0.113.200"),
+            ] {
+                assert!(is_valid(&name), "{name}");
+                assert_eq!(Prefix::within(&name), Some(prefix));
+            }
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Which Services, and which things in Azure, are masterlb's. Everything else is foreign.
+//!
+//! A name alone proves nothing, since clusters share resource groups and cluster names. What
+//! counts is a UID: the cluster's, on what masterlb made, or that of a Service that it serves.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::arm::{
+    Entry, Frontend, LoadBalancer, Pool, Probe, Protocol, PublicIp, Resource, Rule, SecurityRule,
+};
+use super::cluster::FINALIZER;
+use super::names::{self, CLUSTER_UID_TAG, STOCK_SERVICE_TAGS};
+use super::{AzureState, Mode, Prefix, ResourceId, Service, Snapshot};
+
+pub const CLASS: &str = "masterlb.io/azure";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Owner {
+    Masterlb,
+    Stock,
+    Other,
+}
+
+/// What one Service has on one load balancer.
+#[derive(Clone, Debug, Default)]
+pub struct Entries {
+    pub frontends: Vec<Frontend>,
+    pub rules: Vec<Rule>,
+    pub probes: Vec<Probe>,
+}
+
+impl Entries {
+    pub fn by_service(load_balancer: &LoadBalancer) -> BTreeMap<Prefix, Self> {
+        fn named<E: Entry>(entries: &[E]) -> impl Iterator<Item = (Prefix, E)> {
+            (entries.iter()).filter_map(|entry| Some((prefix_of(entry)?, entry.clone())))
+        }
+        let mut all = BTreeMap::<Prefix, Self>::new();
+        for (prefix, frontend) in named(&load_balancer.frontends) {
+            all.entry(prefix).or_default().frontends.push(frontend);
+        }
+        for (prefix, rule) in named(&load_balancer.rules) {
+            all.entry(prefix).or_default().rules.push(rule);
+        }
+        for (prefix, probe) in named(&load_balancer.probes) {
+            all.entry(prefix).or_default().probes.push(probe);
+        }
+        all
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.frontends.is_empty() && self.rules.is_empty() && self.probes.is_empty()
+    }
+}
+
+/// Order does not count.
+impl PartialEq for Entries {
+    fn eq(&self, other: &Self) -> bool {
+        fn same<E: Entry>(left: &[E], right: &[E]) -> bool {
+            left.len() == right.len() && left.iter().all(|entry| right.contains(entry))
+        }
+        same(&self.frontends, &other.frontends)
+            && same(&self.rules, &other.rules)
+            && same(&self.probes, &other.probes)
+    }
+}
+
+pub fn prefix_of(entry: &impl Entry) -> Option<Prefix> {
+    Prefix::of_name(entry.id().name())
+}
+
+pub struct Ownership<'a> {
+    cluster_uid: &'a str,
+    mode: Mode,
+    pool_name: String,
+    services: BTreeMap<Prefix, &'a Service>,
+    /// Services, present or gone, that something carrying the cluster's UID is named after.
+    marked: BTreeSet<Prefix>,
+}
+
+impl<'a> Ownership<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let cluster = &snapshot.cluster;
+        let mut ownership = Self {
+            cluster_uid: &cluster.uid,
+            mode: snapshot.settings.mode,
+            pool_name: names::pool(&cluster.uid),
+            services: cluster.services.iter().map(|s| (s.prefix(), s)).collect(),
+            marked: BTreeSet::new(),
+        };
+        ownership.marked = ownership.find_marked(&snapshot.azure);
+        ownership
+    }
+
+    fn find_marked(&self, azure: &AzureState) -> BTreeSet<Prefix> {
+        let rules = (azure.all_load_balancers().flat_map(|lb| &lb.rules))
+            .filter(|rule| rule.pools.iter().any(|pool| self.is_our_pool(pool)))
+            .filter_map(prefix_of);
+        let public_ips = (azure.public_ips.values())
+            .filter(|public_ip| self.made(&public_ip.resource))
+            .filter_map(|public_ip| Prefix::within(public_ip.id().name()));
+        let security_rules = (azure
+            .security_groups
+            .values()
+            .flat_map(|group| &group.rules))
+        .filter(|rule| self.is_marked(rule))
+        .filter_map(prefix_of);
+        rules.chain(public_ips).chain(security_rules).collect()
+    }
+
+    pub fn owner(&self, service: &Service) -> Owner {
+        match service.class.as_deref() {
+            Some(CLASS) => Owner::Masterlb,
+            Some(_) => Owner::Other,
+            None if self.mode == Mode::Owner || service.has_finalizer(FINALIZER) => Owner::Masterlb,
+            None => Owner::Stock,
+        }
+    }
+
+    pub fn service(&self, prefix: Prefix) -> Option<&'a Service> {
+        self.services.get(&prefix).copied()
+    }
+
+    /// Whether what is named after this Service is masterlb's to change.
+    pub fn owns(&self, prefix: Prefix) -> bool {
+        let marked = self.marked.contains(&prefix);
+        self.service(prefix)
+            .map_or(marked, |service| match self.owner(service) {
+                Owner::Masterlb => true,
+                Owner::Stock => false,
+                // It was ours before its type and class changed, and is yet to be cleaned up.
+                Owner::Other => marked || service.has_finalizer(FINALIZER),
+            })
+    }
+
+    /// Whether all that is ours of this Service should go.
+    pub fn is_leaving(&self, prefix: Prefix) -> bool {
+        let stays = |service: &Service| {
+            service.is_load_balancer && !service.deleting && self.owner(service) != Owner::Other
+        };
+        self.owns(prefix) && !self.service(prefix).is_some_and(stays)
+    }
+
+    pub fn owned_services(&self) -> BTreeSet<Prefix> {
+        let known = self.services.keys().chain(&self.marked).copied();
+        known.filter(|prefix| self.owns(*prefix)).collect()
+    }
+
+    pub fn pool_on(&self, load_balancer: &ResourceId) -> ResourceId {
+        load_balancer.child(Pool::ARRAY, &self.pool_name)
+    }
+
+    pub fn is_our_pool(&self, pool: &ResourceId) -> bool {
+        pool.name().eq_ignore_ascii_case(&self.pool_name)
+    }
+
+    pub fn is_egress_rule(&self, name: &str) -> bool {
+        let named = |protocol| names::egress_rule(self.cluster_uid, protocol);
+        Protocol::EACH
+            .map(named)
+            .iter()
+            .any(|ours| ours.eq_ignore_ascii_case(name))
+    }
+
+    /// For a frontend, rule or probe.
+    pub fn owns_entry(&self, name: &str) -> bool {
+        match Prefix::of_name(name) {
+            Some(prefix) => self.owns(prefix),
+            None => self.is_egress_rule(name),
+        }
+    }
+
+    pub fn foreign_rules<'r>(&self, lb: &'r LoadBalancer) -> impl Iterator<Item = &'r Rule> {
+        lb.rules
+            .iter()
+            .filter(|rule| !self.owns_entry(rule.id.name()))
+    }
+
+    /// Whether a foreign rule of any sort relies on this pool.
+    pub fn is_relied_on(&self, lb: &LoadBalancer, pool: &ResourceId) -> bool {
+        let foreign = |rule: &Rule| !self.owns_entry(rule.id.name());
+        lb.translates_through(pool) || lb.rules_on(pool).any(foreign)
+    }
+
+    /// Whether the resource carries this cluster's UID.
+    pub fn made(&self, resource: &Resource) -> bool {
+        resource.tag(CLUSTER_UID_TAG) == Some(self.cluster_uid)
+    }
+
+    /// The Service that a public IP of ours was made for, by masterlb or by the stock provider.
+    /// Using a public IP is not owning it.
+    pub fn public_ip_owner(&self, public_ip: &PublicIp) -> Option<Prefix> {
+        let prefix = Prefix::within(public_ip.id().name()).filter(|prefix| self.owns(*prefix))?;
+        let adoptable = || {
+            let unmarked = public_ip.resource.tag(CLUSTER_UID_TAG).is_none();
+            unmarked
+                && self
+                    .service(prefix)
+                    .is_some_and(|s| is_stock_made_for(public_ip, s))
+        };
+        (self.made(&public_ip.resource) || adoptable()).then_some(prefix)
+    }
+
+    pub fn security_rule_owner(&self, rule: &SecurityRule) -> Option<Prefix> {
+        let prefix = prefix_of(rule).filter(|prefix| self.owns(*prefix))?;
+        (self.is_marked(rule) || self.service(prefix).is_some()).then_some(prefix)
+    }
+
+    fn is_marked(&self, rule: &SecurityRule) -> bool {
+        rule.description
+            .starts_with(&names::security_rule_mark(self.cluster_uid))
+    }
+}
+
+/// Whether the stock provider's tag names this Service, and no other.
+pub fn is_stock_made_for(public_ip: &PublicIp, service: &Service) -> bool {
+    let tag = STOCK_SERVICE_TAGS
+        .iter()
+        .find_map(|tag| public_ip.resource.tag(tag));
+    tag == Some(&service.key.to_string())
+}

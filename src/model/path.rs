@@ -1,0 +1,204 @@
+//! Traces a Service through Azure's configuration: frontend, rule, probe, member, security rules.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use super::arm::{Exposure, Frontend, LoadBalancer, Probe, Protocol, Rule, Sku};
+use super::cluster::ServicePort;
+use super::flow::{Block, Flow, FrontendAddress, Source};
+use super::{Machine, Service, Topology, intent};
+
+pub struct Path<'a> {
+    pub load_balancer: &'a LoadBalancer,
+    pub frontend: &'a Frontend,
+    pub address: IpAddr,
+    pub ports: Vec<(&'a ServicePort, Option<Route<'a>>)>,
+}
+
+/// One port's way from the frontend to the nodes.
+pub struct Route<'a> {
+    pub rule: &'a Rule,
+    pub probe: Option<&'a Probe>,
+    pub members: Vec<&'a Machine<'a>>,
+    /// The members that both clients and the probe get through to.
+    pub backends: Vec<&'a Machine<'a>>,
+    /// What stops either on the way to some members, and the names of those.
+    pub blocks: BTreeMap<(Block, String), BTreeSet<&'a str>>,
+}
+
+impl<'a> Path<'a> {
+    /// The path from the address in the Service's status or, without one, from its frontend.
+    pub fn of(topology: &'a Topology<'a>, service: &'a Service) -> Option<Self> {
+        let published = |address| service.ingress.is_empty() || service.ingress.contains(&address);
+        Self::matching(topology, service, published)
+    }
+
+    pub fn at(topology: &'a Topology<'a>, service: &'a Service, address: IpAddr) -> Option<Self> {
+        Self::matching(topology, service, |found| found == address)
+    }
+
+    fn matching(
+        topology: &'a Topology<'a>,
+        service: &'a Service,
+        accept: impl Fn(IpAddr) -> bool,
+    ) -> Option<Self> {
+        topology
+            .entries_of(service.prefix())
+            .iter()
+            .find_map(|(lb, entries)| {
+                // A Service that shares an address has its rules on another's frontend.
+                let used = entries
+                    .rules
+                    .iter()
+                    .filter_map(|rule| rule.frontend.as_ref());
+                let ids = entries
+                    .frontends
+                    .iter()
+                    .map(|frontend| &frontend.id)
+                    .chain(used);
+                let (frontend, address) = ids
+                    .filter_map(|id| lb.frontends.iter().find(|frontend| frontend.id == *id))
+                    .filter_map(|frontend| Some((frontend, topology.azure.address_of(frontend)?)))
+                    .find(|(_, address)| accept(*address))?;
+                let mut path = Self {
+                    load_balancer: lb,
+                    frontend,
+                    address,
+                    ports: Vec::new(),
+                };
+                for port in &service.ports {
+                    let rule = entries.rules.iter().find(|rule| path.carries(rule, port));
+                    let route = rule.map(|rule| {
+                        let probe = lb
+                            .probes
+                            .iter()
+                            .find(|probe| Some(&probe.id) == rule.probe.as_ref());
+                        let members = topology.machines_behind(lb, &rule.pools);
+                        Route::trace(service, path.entrance(), rule, probe, members)
+                    });
+                    path.ports.push((port, route));
+                }
+                Some(path)
+            })
+    }
+
+    /// kube-proxy takes the Service's own port on the frontend's address, or its NodePort.
+    fn carries(&self, rule: &Rule, port: &ServicePort) -> bool {
+        let expected = if rule.floating {
+            Some(port.port)
+        } else {
+            port.node_port
+        };
+        let all_ports = rule.floating && rule.frontend_port == 0;
+        rule.frontend.as_ref() == Some(&self.frontend.id)
+            && Protocol::parse(&port.protocol).is_some_and(|wanted| wanted.overlaps(rule.protocol))
+            && (all_ports
+                || (rule.frontend_port == port.port && Some(rule.backend_port) == expected))
+    }
+
+    pub fn entrance(&self) -> Entrance {
+        Entrance {
+            address: self.address,
+            exposure: self.load_balancer.exposure(),
+            sku: self.load_balancer.sku,
+        }
+    }
+
+    pub fn routes(&self) -> impl Iterator<Item = &Route<'a>> {
+        self.ports.iter().filter_map(|(_, route)| route.as_ref())
+    }
+
+    /// Whether every port gets to at least one node.
+    pub fn is_complete(&self) -> bool {
+        let works = |route: &Route<'_>| !route.backends.is_empty();
+        self.ports
+            .iter()
+            .all(|(_, route)| route.as_ref().is_some_and(works))
+    }
+
+    /// The nodes that every port gets to.
+    pub fn backends(&self) -> BTreeSet<&'a str> {
+        let names = |route: &Option<Route<'a>>| -> BTreeSet<&'a str> {
+            route
+                .iter()
+                .flat_map(|route| &route.backends)
+                .map(|machine| machine.name())
+                .collect()
+        };
+        let each = self.ports.iter().map(|(_, route)| names(route));
+        each.reduce(|all, next| &all & &next).unwrap_or_default()
+    }
+}
+
+/// Where clients connect.
+#[derive(Clone, Copy)]
+pub struct Entrance {
+    pub address: IpAddr,
+    pub exposure: Exposure,
+    pub sku: Sku,
+}
+
+impl Entrance {
+    /// A client's connection as a rule delivers it.
+    pub fn flow<'a>(self, source: &'a Source, rule: &Rule, machine: &'a Machine<'a>) -> Flow<'a> {
+        let is_public = self.exposure == Exposure::Public;
+        Flow {
+            source,
+            protocol: rule.protocol,
+            port: rule.backend_port,
+            machine,
+            frontend: rule.floating.then_some(FrontendAddress {
+                address: self.address,
+                is_public,
+            }),
+        }
+    }
+
+    pub fn is_closed_by_default(self) -> bool {
+        self.exposure == Exposure::Public && self.sku == Sku::Standard
+    }
+}
+
+impl<'a> Route<'a> {
+    pub fn trace(
+        service: &Service,
+        entrance: Entrance,
+        rule: &'a Rule,
+        probe: Option<&'a Probe>,
+        members: Vec<&'a Machine<'a>>,
+    ) -> Self {
+        let mut sources = intent::sources(service).unwrap_or_default();
+        if sources.is_empty() {
+            sources.push(Source::anyone(entrance.exposure));
+        }
+        let mut route = Self {
+            rule,
+            probe,
+            members: members.clone(),
+            backends: Vec::new(),
+            blocks: BTreeMap::new(),
+        };
+        for machine in members {
+            let mut passes = |flow: Flow<'_>| {
+                let blocks = flow.blocks(entrance.is_closed_by_default());
+                for block in &blocks {
+                    route
+                        .blocks
+                        .entry((block.clone(), flow.to_string()))
+                        .or_default()
+                        .insert(machine.name());
+                }
+                blocks.is_empty()
+            };
+            let admitted = sources
+                .iter()
+                .filter(|source| passes(entrance.flow(source, rule, machine)))
+                .count();
+            let probed = probe.is_none_or(|probe| passes(Flow::of_probe(probe, machine)));
+            if admitted > 0 && probed && !machine.nic.resource.has_failed() {
+                route.backends.push(machine);
+            }
+        }
+        route
+    }
+}

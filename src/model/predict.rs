@@ -1,0 +1,120 @@
+//! What a snapshot would look like after a change. The guard and the dry run both rely on this.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+
+use super::arm::{LoadBalancer, Provisioning, Resource};
+use super::cluster::ServiceEdit;
+use super::{AzureState, AzureWrite, ResourceId, ServiceChange, Snapshot, Write};
+
+impl Snapshot {
+    pub fn apply(&mut self, write: &Write) {
+        match write {
+            Write::Azure(write) => self.azure.apply(write),
+            Write::Service(change) => self.apply_to_service(change),
+        }
+    }
+
+    /// Assumes that every running operation ends well.
+    pub fn settle(&mut self) {
+        let azure = &mut self.azure;
+        let ids = (azure.load_balancers.keys())
+            .chain(azure.public_ips.keys())
+            .chain(azure.security_groups.keys())
+            .chain(azure.nics.keys());
+        let running: Vec<Resource> = ids
+            .filter_map(|id| azure.resource(id))
+            .filter(|resource| resource.state == Provisioning::Running)
+            .cloned()
+            .collect();
+        for before in running {
+            let body = before.body();
+            azure.apply(&AzureWrite::Update { before, body });
+        }
+    }
+
+    fn apply_to_service(&mut self, change: &ServiceChange) {
+        let services = &mut self.cluster.services;
+        let Some(index) = services
+            .iter()
+            .position(|service| service.uid == change.uid)
+        else {
+            return;
+        };
+        let service = &mut services[index];
+        match &change.edit {
+            ServiceEdit::Finalizers(finalizers) => service.finalizers.clone_from(finalizers),
+            ServiceEdit::Ingress(addresses) => service.ingress.clone_from(addresses),
+        }
+        if service.finalizers.is_empty() && (service.deleting || !service.is_load_balancer) {
+            services.remove(index);
+        }
+    }
+}
+
+impl AzureState {
+    pub fn after(&self, write: &AzureWrite) -> Self {
+        let mut after = self.clone();
+        after.apply(write);
+        after
+    }
+
+    fn apply(&mut self, write: &AzureWrite) {
+        let id = write.id();
+        let old_load_balancer = self.load_balancers.remove(id);
+        let old_public_ip = self.public_ips.remove(id);
+        if let Some(body) = write.body() {
+            let mut body = body.clone();
+            // Azure gives whatever it stores an etag, and the next write to it needs one.
+            if let Some(fields) = body.as_object_mut() {
+                fields.insert("etag".to_owned(), "predicted".into());
+            }
+            let state = Provisioning::Succeeded;
+            self.insert(Resource {
+                state,
+                ..Resource::new(id.clone(), body)
+            });
+        }
+        if let Some(public_ip) = self.public_ips.get_mut(id).map(Arc::make_mut) {
+            let old = old_public_ip.as_deref();
+            public_ip.address = old.and_then(|old| old.address).or(Some(placeholder(id)));
+            public_ip.attached_to = old.and_then(|old| old.attached_to.clone());
+        }
+        self.follow_frontends(id, old_load_balancer.as_deref());
+    }
+
+    /// Hands out private addresses, and attaches and detaches public IPs.
+    fn follow_frontends(&mut self, id: &ResourceId, old: Option<&LoadBalancer>) {
+        let old_frontends = old.map_or(&[][..], |old| &old.frontends);
+        let mut attach = |public_ip: &Option<ResourceId>, to: Option<&ResourceId>| {
+            if let Some(found) = public_ip
+                .as_ref()
+                .and_then(|id| self.public_ips.get_mut(id))
+            {
+                Arc::make_mut(found).attached_to = to.cloned();
+            }
+        };
+        for frontend in old_frontends {
+            attach(&frontend.public_ip, None);
+        }
+        let new = self.load_balancers.get_mut(id).map(Arc::make_mut);
+        for frontend in new.into_iter().flat_map(|new| &mut new.frontends) {
+            attach(&frontend.public_ip, Some(&frontend.id));
+            if frontend.subnet.is_some() && frontend.private_address.is_none() {
+                frontend.private_address = Some(placeholder(&frontend.id));
+            }
+        }
+    }
+}
+
+/// Stands for an address that Azure has yet to pick. Nothing real lies in 0.0.0.0/8.
+fn placeholder(id: &ResourceId) -> IpAddr {
+    Ipv4Addr::from_bits(super::names::fnv1a(id.as_str()) >> 8).into()
+}
+
+pub fn show_address(address: IpAddr) -> String {
+    match address {
+        IpAddr::V4(v4) if v4.octets()[0] == 0 => "(new address)".to_owned(),
+        _ => address.to_string(),
+    }
+}

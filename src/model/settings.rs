@@ -1,0 +1,48 @@
+//! What the operator chose, by flags and in `azure.json`.
+
+use std::collections::BTreeMap;
+
+use super::ResourceId;
+use super::arm::Sku;
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub mode: Mode,
+    pub on_port_conflict: OnPortConflict,
+    pub cluster_name: Option<String>,
+    pub api_port: Option<u16>,
+    pub load_balancers: Vec<ResourceId>,
+    pub subscription: Option<String>,
+    pub resource_group: Option<String>,
+    pub stock: StockSettings,
+}
+
+/// The part of `azure.json` that says where the stock provider puts things.
+#[derive(Clone, Debug, Default)]
+pub struct StockSettings {
+    pub load_balancer_name: Option<String>,
+    pub load_balancer_group: Option<String>,
+    pub security_group_group: Option<String>,
+    pub subnet_name: Option<String>,
+    pub sku: Option<Sku>,
+    pub includes_masters: bool,
+    pub tags: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    /// Leave Services with no class to the stock provider
+    #[default]
+    Companion,
+    /// Serve Services with no class too; the stock service controller must be off
+    Owner,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum OnPortConflict {
+    /// Send that port to its NodePort; clients still use the port they asked for
+    #[default]
+    NodePort,
+    /// Refuse the Service
+    Refuse,
+}

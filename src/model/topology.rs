@@ -1,0 +1,320 @@
+//! A snapshot with its references followed: what the planner, the guard and the audit start from.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::arm::{Entry, Exposure, LoadBalancer, Pool, Protocol, Rule};
+use super::finding::list;
+use super::names::{self, CLUSTER_UID_TAG, PAUSED_TAG, STOCK_CLUSTER_TAGS};
+use super::ownership::prefix_of;
+use super::{
+    AzureState, Code, Entries, Home, Machine, Node, Ownership, Prefix, Problem, ResourceId,
+    ResourceKind, Settings, Snapshot, Stray,
+};
+
+pub struct Topology<'a> {
+    pub snapshot: &'a Snapshot,
+    pub settings: &'a Settings,
+    pub azure: &'a AzureState,
+    pub home: Home,
+    pub ownership: Ownership<'a>,
+    /// Masters first.
+    pub machines: Vec<Machine<'a>>,
+    pub strays: Vec<(&'a Node, Stray)>,
+    pub api_ports: BTreeSet<u16>,
+    pub cluster_name: String,
+    entries: BTreeMap<Prefix, Vec<(&'a LoadBalancer, Entries)>>,
+}
+
+impl<'a> Topology<'a> {
+    /// Fails when too little is known to change anything safely.
+    pub fn new(snapshot: &'a Snapshot) -> Result<Self, Problem> {
+        let Snapshot {
+            settings,
+            cluster,
+            azure,
+            ..
+        } = snapshot;
+        let mut topology = Self {
+            snapshot,
+            settings,
+            azure,
+            home: Home::find(settings, cluster)?,
+            ownership: Ownership::new(snapshot),
+            machines: Vec::new(),
+            strays: Vec::new(),
+            api_ports: settings
+                .api_port
+                .map_or_else(|| cluster.api.ports.clone(), |port| [port].into()),
+            cluster_name: String::new(),
+            entries: BTreeMap::new(),
+        };
+        for node in &cluster.nodes {
+            match Machine::of(node, cluster, azure) {
+                Ok(machine) => topology.machines.push(machine),
+                Err(stray) => topology.strays.push((node, stray)),
+            }
+        }
+        topology
+            .machines
+            .sort_by_key(|machine| (!machine.is_master, machine.name()));
+        for lb in azure.all_load_balancers() {
+            for (prefix, entries) in Entries::by_service(lb) {
+                topology
+                    .entries
+                    .entry(prefix)
+                    .or_default()
+                    .push((lb, entries));
+            }
+        }
+        topology.check_reads()?;
+        topology.check_settings()?;
+        topology.cluster_name = topology.find_cluster_name()?;
+        Ok(topology)
+    }
+
+    fn check_reads(&self) -> Result<(), Problem> {
+        let of_masters = self.strays.iter().filter_map(|(node, stray)| match stray {
+            Stray::Unread(listing) if node.is_master(&self.snapshot.cluster) => {
+                Some(listing.clone())
+            }
+            _ => None,
+        });
+        let mut needed = self
+            .home
+            .listings(self.settings)
+            .into_iter()
+            .chain(of_masters);
+        match needed.find_map(|listing| self.azure.unread_problem(&listing)) {
+            Some(problem) => Err(problem),
+            None => Ok(()),
+        }
+    }
+
+    fn check_settings(&self) -> Result<(), Problem> {
+        if self.api_ports.is_empty() {
+            return Err(Code::InvalidSettings.because(
+                "The Endpoints of default/kubernetes do not name the API's port, so its rule cannot be told from others.",
+                "Give --api-port.",
+            ));
+        }
+        let mut chosen = self.settings.load_balancers.iter();
+        match chosen.find(|id| self.azure.load_balancer(id).is_none()) {
+            Some(id) => Err(Code::InvalidSettings.because(
+                format!("--load-balancer names {id}, which does not exist."),
+                "Correct the ID; `az network lb list --query '[].id'` shows them.",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// The stock provider's `--cluster-name`, from the traces that it or masterlb has left.
+    fn find_cluster_name(&self) -> Result<String, Problem> {
+        if let Some(name) = &self.settings.cluster_name {
+            return Ok(name.clone());
+        }
+        let is_live =
+            |prefix: Option<Prefix>| prefix.and_then(|p| self.ownership.service(p)).is_some();
+        let in_tags = (self.azure.public_ips.values())
+            .filter(|ip| is_live(Prefix::within(ip.id().name())))
+            .filter_map(|ip| {
+                STOCK_CLUSTER_TAGS
+                    .iter()
+                    .find_map(|tag| ip.resource.tag(tag))
+            });
+        let lbs = || self.azure.all_load_balancers();
+        let in_rules = (lbs().flat_map(|lb| &lb.rules))
+            .filter(|rule| is_live(prefix_of(*rule)))
+            .flat_map(|rule| &rule.pools)
+            .filter(|pool| !self.ownership.is_our_pool(pool))
+            .map(|pool| strip_suffix(pool.name(), "-IPv6"));
+        let in_names = lbs()
+            .filter(|lb| self.looks_stock_made(lb))
+            .map(|lb| base_name(lb.id()));
+        let traces: [BTreeSet<&str>; 3] =
+            [in_tags.collect(), in_rules.collect(), in_names.collect()];
+        let candidates = traces
+            .into_iter()
+            .find(|names| !names.is_empty())
+            .unwrap_or_default();
+        let first = candidates
+            .first()
+            .copied()
+            .filter(|name| names::is_valid(name));
+        if candidates
+            .iter()
+            .all(|name| first.is_some_and(|first| first.eq_ignore_ascii_case(name)))
+        {
+            return Ok(first.unwrap_or("kubernetes").to_owned());
+        }
+        Err(Code::InvalidSettings.because(
+            format!(
+                "The cluster's name is ambiguous: it could be any of {}.",
+                list(candidates)
+            ),
+            "Give --cluster-name, with the value that the controller manager has.",
+        ))
+    }
+
+    /// Named like one of its pools, or made by masterlb, and with no sign of another cluster.
+    fn looks_stock_made(&self, lb: &LoadBalancer) -> bool {
+        if lb.resource.tag(CLUSTER_UID_TAG).is_some() {
+            return self.ownership.made(&lb.resource);
+        }
+        let Some(pool) = lb.pool(&lb.id().child(Pool::ARRAY, base_name(lb.id()))) else {
+            return false;
+        };
+        let serves_strangers = lb.rules.iter().any(|rule| prefix_of(rule).is_some());
+        self.machines_in(pool).next().is_some() || (self.azure.is_empty(pool) && !serves_strangers)
+    }
+
+    /// What is named after a Service, on each load balancer that has any of it.
+    pub fn entries_of(&self, prefix: Prefix) -> &[(&'a LoadBalancer, Entries)] {
+        self.entries.get(&prefix).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn entries_on(&self, lb: &ResourceId, prefix: Prefix) -> Option<&Entries> {
+        let (_, entries) = self
+            .entries_of(prefix)
+            .iter()
+            .find(|(on, _)| on.id() == lb)?;
+        Some(entries)
+    }
+
+    pub fn masters(&self) -> impl Iterator<Item = &Machine<'a>> {
+        self.machines.iter().filter(|machine| machine.is_master)
+    }
+
+    pub fn machines_in(&self, pool: &Pool) -> impl Iterator<Item = &Machine<'a>> {
+        self.machines.iter().filter(|machine| machine.is_in(pool))
+    }
+
+    /// The machines that a rule delivers to.
+    pub fn machines_behind(&self, lb: &LoadBalancer, pools: &[ResourceId]) -> Vec<&Machine<'a>> {
+        let pools = pools.iter().filter_map(|id| lb.pool(id));
+        pools.flat_map(|pool| self.machines_in(pool)).collect()
+    }
+
+    /// False when a failed read may be hiding which NIC a Node has.
+    pub fn knows_every_node(&self) -> bool {
+        !self
+            .strays
+            .iter()
+            .any(|(_, stray)| matches!(stray, Stray::Unread(_)))
+    }
+
+    /// A TCP rule of no Service that reaches masters, with the API's port on either side.
+    pub fn is_api_rule(&self, lb: &LoadBalancer, rule: &Rule) -> bool {
+        let ports = [rule.frontend_port, rule.backend_port];
+        rule.protocol.overlaps(Protocol::Tcp)
+            && ports
+                .iter()
+                .any(|port| *port == 0 || self.api_ports.contains(port))
+            && prefix_of(rule).is_none()
+            && !self.ownership.is_egress_rule(rule.id.name())
+            && self
+                .machines_behind(lb, &rule.pools)
+                .iter()
+                .any(|machine| machine.is_master)
+    }
+
+    pub fn is_api_frontend(&self, frontend: &ResourceId) -> bool {
+        self.azure.load_balancer(frontend).is_some_and(|lb| {
+            let mut rules = lb
+                .rules
+                .iter()
+                .filter(|rule| rule.frontend.as_ref() == Some(frontend));
+            rules.any(|rule| self.is_api_rule(lb, rule))
+        })
+    }
+
+    /// Those that nodes are in, that the operator chose, or that Services are or would be on.
+    pub fn load_balancers(&self) -> impl Iterator<Item = &'a LoadBalancer> {
+        self.azure.all_load_balancers().filter(|lb| {
+            let in_use = |pool: &Pool| {
+                self.ownership.is_our_pool(&pool.id) || self.machines_in(pool).next().is_some()
+            };
+            self.has_stock_name(lb.id())
+                || self.settings.load_balancers.contains(lb.id())
+                || lb.pools.iter().any(in_use)
+        })
+    }
+
+    /// Where the stock provider would put a Service.
+    pub fn stock_load_balancer(&self, exposure: Exposure) -> Result<ResourceId, Problem> {
+        let base = self.stock_base_name();
+        let name = match exposure {
+            Exposure::Public => base.to_owned(),
+            Exposure::Internal => format!("{base}-internal"),
+        };
+        let id = self
+            .home
+            .load_balancer_group
+            .resource(ResourceKind::LoadBalancer, &name);
+        id.ok().filter(|_| names::is_valid(&name)).ok_or_else(|| {
+            Code::InvalidSettings.because(
+                format!("{name:?} is not a name that Azure allows for a load balancer."),
+                "Correct --cluster-name, or loadBalancerName in azure.json.",
+            )
+        })
+    }
+
+    pub fn has_stock_name(&self, lb: &ResourceId) -> bool {
+        base_name(lb).eq_ignore_ascii_case(self.stock_base_name())
+    }
+
+    pub fn stock_pool_on(&self, lb: &ResourceId) -> ResourceId {
+        lb.child(Pool::ARRAY, &self.cluster_name)
+    }
+
+    fn stock_base_name(&self) -> &str {
+        self.settings
+            .stock
+            .load_balancer_name
+            .as_ref()
+            .unwrap_or(&self.cluster_name)
+    }
+
+    /// Whether the load balancer exists only for this cluster's Services, so that it goes with
+    /// the last of them: masterlb or the stock provider made it, and nothing foreign is on it.
+    pub fn is_disposable(&self, lb: &LoadBalancer) -> bool {
+        let ownership = &self.ownership;
+        let stock_pool = self.stock_pool_on(lb.id());
+        let names = (lb.frontends.iter().map(|frontend| &frontend.id))
+            .chain(lb.rules.iter().map(|rule| &rule.id))
+            .chain(lb.probes.iter().map(|probe| &probe.id));
+        let only_our_nodes = |pool: &Pool| {
+            !self.azure.has_unseen_members(pool)
+                && self.azure.nics_in(&pool.id).count() == self.machines_in(pool).count()
+        };
+        let in_our_use = !lb.frontends.is_empty() || lb.pool(&ownership.pool_on(lb.id())).is_some();
+        let adopted = self.has_stock_name(lb.id()) && lb.pool(&stock_pool).is_some() && in_our_use;
+        (ownership.made(&lb.resource) || adopted)
+            && !self.settings.load_balancers.contains(lb.id())
+            && lb.nat_rules.is_empty()
+            && lb.outbound_rules.is_empty()
+            && names
+                .map(ResourceId::name)
+                .all(|name| ownership.owns_entry(name))
+            && lb.pools.iter().all(|pool| {
+                ownership.is_our_pool(&pool.id) || (pool.id == stock_pool && only_our_nodes(pool))
+            })
+    }
+}
+
+pub fn is_paused(lb: &LoadBalancer) -> bool {
+    lb.resource
+        .tag(PAUSED_TAG)
+        .is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+}
+
+/// A load balancer's name as the stock provider compares it.
+pub fn base_name(lb: &ResourceId) -> &str {
+    strip_suffix(lb.name(), "-internal")
+}
+
+fn strip_suffix<'t>(text: &'t str, suffix: &str) -> &'t str {
+    match text.split_at_checked(text.len().saturating_sub(suffix.len())) {
+        Some((stem, end)) if end.eq_ignore_ascii_case(suffix) => stem,
+        _ => text,
+    }
+}

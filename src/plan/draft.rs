@@ -1,0 +1,72 @@
+//! A resource's body while its entries are being edited, with a line for each edit.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::model::arm::{Entry, remove_named, upsert_entry};
+use crate::model::{AzureWrite, Change, Prefix, Topology, Write};
+
+pub struct Draft {
+    pub body: Value,
+    pub details: Vec<String>,
+}
+
+impl Draft {
+    pub fn new(body: Value) -> Self {
+        Self {
+            body,
+            details: Vec::new(),
+        }
+    }
+
+    /// Turns the entries `old` into `new`, and touches no others.
+    pub fn replace<E: Entry>(&mut self, old: &[E], new: &[E], purpose: &str) {
+        for entry in old
+            .iter()
+            .filter(|entry| new.iter().all(|kept| kept.id() != entry.id()))
+        {
+            remove_named(&mut self.body, E::ARRAY, |name| {
+                name.eq_ignore_ascii_case(entry.id().name())
+            });
+            self.note('-', entry, purpose);
+        }
+        for entry in new.iter().filter(|entry| !old.contains(entry)) {
+            upsert_entry(&mut self.body, entry);
+            let exists = old.iter().any(|known| known.id() == entry.id());
+            self.note(if exists { '~' } else { '+' }, entry, purpose);
+        }
+    }
+
+    fn note(&mut self, sign: char, entry: &impl Entry, purpose: &str) {
+        self.details
+            .push(format!("{sign} {} ({purpose})", entry.describe()));
+    }
+
+    /// For a resource that Azure left Failed: sending it again, changed or not, is the cure.
+    pub fn cure_failure(&mut self) {
+        self.details
+            .push("~ sent again, because its last operation failed".to_owned());
+    }
+
+    pub fn into_change(
+        self,
+        write: impl FnOnce(Value) -> AzureWrite,
+        services: BTreeSet<Prefix>,
+    ) -> Change {
+        Change {
+            write: Write::Azure(write(self.body)),
+            details: self.details,
+            services,
+        }
+    }
+}
+
+/// What to call a Service in a plan.
+pub fn label(topology: &Topology<'_>, prefix: Prefix) -> String {
+    let service = topology.ownership.service(prefix);
+    service.map_or_else(
+        || "a Service that is gone".to_owned(),
+        |service| service.key.to_string(),
+    )
+}

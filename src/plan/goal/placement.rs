@@ -1,0 +1,126 @@
+//! Which load balancer a Service goes on.
+
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+use super::site::{Site, Sites, Skip};
+use crate::model::arm::{Exposure, LoadBalancer};
+use crate::model::finding::list;
+use crate::model::intent::LOAD_BALANCER;
+use crate::model::{Code, Intent, Machine, Prefix, Problem, Topology};
+
+pub fn place<'a>(
+    topology: &'a Topology<'a>,
+    sites: &mut Sites<'a>,
+    prefix: Prefix,
+    intent: &Intent,
+) -> Result<Rc<Site<'a>>, Problem> {
+    let exposure = intent.exposure;
+    let site = match chosen(topology, prefix, intent)? {
+        Some(lb) => sites.get(lb.id(), exposure),
+        None => {
+            let current = topology
+                .entries_of(prefix)
+                .iter()
+                .map(|(lb, _)| sites.existing(lb));
+            let serving = current
+                .into_iter()
+                .find(|site| site.exposure == exposure && !site.members.is_empty());
+            match (serving, of_masters(topology, exposure)) {
+                (Some(site), _) => site,
+                (None, Some(lb)) => sites.existing(lb),
+                (None, None) => sites.get(&topology.stock_load_balancer(exposure)?, exposure),
+            }
+        }
+    };
+    if site.exposure != exposure {
+        return Err(Code::InvalidService.because(
+            format!(
+                "The Service is {exposure}, but load balancer {} is {}.",
+                site.id.name(),
+                site.exposure
+            ),
+            format!(
+                "Name a {exposure} one with the annotation {LOAD_BALANCER} or with --load-balancer."
+            ),
+        ));
+    }
+    if site.members.is_empty() {
+        return Err(no_backend(topology, &site));
+    }
+    Ok(site)
+}
+
+/// By the Service's annotation, or else by `--load-balancer`.
+fn chosen<'a>(
+    topology: &Topology<'a>,
+    prefix: Prefix,
+    intent: &Intent,
+) -> Result<Option<&'a LoadBalancer>, Problem> {
+    let Some(name) = &intent.load_balancer else {
+        let by_flag = topology
+            .settings
+            .load_balancers
+            .iter()
+            .filter_map(|id| topology.azure.load_balancer(id));
+        let fitting = by_flag.filter(|lb| lb.exposure() == intent.exposure);
+        return Ok(fitting.min_by_key(|lb| topology.entries_on(lb.id(), prefix).is_none()));
+    };
+    let is_named = |lb: &&LoadBalancer| {
+        [lb.id().name(), lb.id().as_str()]
+            .iter()
+            .any(|text| text.eq_ignore_ascii_case(name))
+    };
+    topology.load_balancers().find(is_named).map(Some).ok_or_else(|| {
+        let known = list(topology.load_balancers().map(|lb| lb.id().name()));
+        Code::InvalidService.because(
+            format!("The annotation {LOAD_BALANCER} names {name:?}, which is not one of this cluster's load balancers."),
+            if known.is_empty() { "Remove the annotation.".to_owned() } else { format!("Use one of: {known}.") },
+        )
+    })
+}
+
+/// The load balancer of this kind that most masters are tied to.
+fn of_masters<'a>(topology: &Topology<'a>, exposure: Exposure) -> Option<&'a LoadBalancer> {
+    let masters_in = |lb: &LoadBalancer| {
+        let is_in = |master: &&Machine<'_>| {
+            master.nic.load_balancers().any(|id| id == *lb.id())
+                || lb.pools.iter().any(|pool| master.is_in(pool))
+        };
+        topology.masters().filter(is_in).count()
+    };
+    let fitting = topology
+        .azure
+        .all_load_balancers()
+        .filter(|lb| lb.exposure() == exposure && masters_in(lb) > 0);
+    fitting.min_by_key(|lb| Reverse(masters_in(lb)))
+}
+
+fn no_backend(topology: &Topology<'_>, site: &Site<'_>) -> Problem {
+    let skipped = site
+        .skipped
+        .iter()
+        .map(|(machine, skip)| format!("{} ({})", machine.name(), skip.reason()));
+    let strays = topology
+        .strays
+        .iter()
+        .map(|(node, stray)| format!("{} ({stray})", node.name));
+    let reasons = list(skipped.chain(strays));
+    let first_refusal = site.skipped.iter().find_map(|(_, skip)| match skip {
+        Skip::Refused(problem) => Some(problem.remedy.as_str()),
+        _ => None,
+    });
+    let remedy = first_refusal.or(topology.strays.first().map(|(_, stray)| stray.remedy()));
+    Code::NoBackend.because(
+        format!(
+            "No node can join load balancer {}: {}.",
+            site.id.name(),
+            if reasons.is_empty() {
+                "the cluster has none"
+            } else {
+                &reasons
+            },
+        ),
+        remedy.unwrap_or("Add a node, or remove the label that keeps one out."),
+    )
+}

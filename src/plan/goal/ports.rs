@@ -1,0 +1,135 @@
+//! Port conflicts. At a VM, each rule must yield its own destination address, protocol and port.
+
+use crate::model::arm::{Exposure, LoadBalancer, NatRule, Protocol, Rule};
+use crate::model::{Machine, ResourceId, Topology};
+
+/// A port that a rule or a NAT rule takes on the machines behind it.
+#[derive(Clone, Debug)]
+pub struct PortUse {
+    pub rule: ResourceId,
+    pub is_api: bool,
+    protocol: Protocol,
+    port: u16,
+    /// Set with Floating IP, where the frontend's address is the destination.
+    floating_on: Option<ResourceId>,
+    exposure: Exposure,
+}
+
+impl PortUse {
+    pub fn of(rule: &Rule, exposure: Exposure) -> Self {
+        Self {
+            rule: rule.id.clone(),
+            is_api: false,
+            protocol: rule.protocol,
+            port: rule.backend_port,
+            floating_on: rule.frontend.clone().filter(|_| rule.floating),
+            exposure,
+        }
+    }
+
+    fn of_nat(rule: &NatRule, exposure: Exposure) -> Self {
+        Self {
+            rule: rule.id.clone(),
+            is_api: false,
+            protocol: rule.protocol,
+            port: rule.backend_port,
+            floating_on: rule.frontend.clone().filter(|_| rule.floating),
+            exposure,
+        }
+    }
+
+    pub fn collides_with(&self, other: &Self) -> bool {
+        let same_port = self.port == other.port || self.port == 0 || other.port == 0;
+        same_port
+            && self.protocol.overlaps(other.protocol)
+            && self.rule != other.rule
+            && match (&self.floating_on, &other.floating_on) {
+                (Some(ours), Some(theirs)) => ours == theirs,
+                (None, None) => self.exposure == other.exposure,
+                // Sources disagree on whether Azure accepts this mix, and on whether it then works.
+                _ => true,
+            }
+    }
+
+    pub fn describe(&self) -> String {
+        let what = if self.is_api { "the API rule" } else { "rule" };
+        format!(
+            "{what} {} of load balancer {}",
+            self.rule.name(),
+            self.rule.top_level().name()
+        )
+    }
+}
+
+/// What every load balancer delivers to these machines, and to `pool` whoever is in it.
+/// Our egress rules are left out: they give way.
+pub fn uses(
+    topology: &Topology<'_>,
+    machines: &[&Machine<'_>],
+    pool: Option<&ResourceId>,
+) -> Vec<PortUse> {
+    let mut uses = Vec::new();
+    for lb in topology.azure.all_load_balancers() {
+        let shared: Vec<&ResourceId> = (lb.pools.iter())
+            .filter(|other| {
+                Some(&other.id) == pool || machines.iter().any(|machine| machine.is_in(other))
+            })
+            .map(|other| &other.id)
+            .collect();
+        let rules = lb.rules.iter().filter(|rule| {
+            rule.pools.iter().any(|id| shared.contains(&id))
+                && !topology.ownership.is_egress_rule(rule.id.name())
+        });
+        uses.extend(rules.map(|rule| PortUse {
+            is_api: topology.is_api_rule(lb, rule),
+            ..PortUse::of(rule, lb.exposure())
+        }));
+        let nat_rules = lb.nat_rules.iter().filter(|rule| {
+            rule.pool.as_ref().is_some_and(|id| shared.contains(&id))
+                || machines
+                    .iter()
+                    .any(|machine| machine.ip_config.nat_rules.contains(&rule.id))
+        });
+        uses.extend(nat_rules.map(|rule| PortUse::of_nat(rule, lb.exposure())));
+    }
+    uses.sort_by_key(|taken| !taken.is_api);
+    uses
+}
+
+/// The rules and NAT rules that listen where `rule` would. No choice of backend port cures that.
+pub fn listeners_at<'a>(
+    lb: &'a LoadBalancer,
+    rule: &'a Rule,
+) -> impl Iterator<Item = &'a ResourceId> {
+    let rules = lb.rules.iter().filter(|other| {
+        other.frontend == rule.frontend
+            && other.protocol.overlaps(rule.protocol)
+            && [0, rule.frontend_port].contains(&other.frontend_port)
+    });
+    let nat_rules = lb.nat_rules.iter().filter(|other| {
+        other.frontend == rule.frontend
+            && other.protocol.overlaps(rule.protocol)
+            && other.frontend_ports.contains(&rule.frontend_port)
+    });
+    rules
+        .map(|other| &other.id)
+        .chain(nat_rules.map(|other| &other.id))
+}
+
+/// The first rule on `pool` that collides with something else that reaches the machine.
+pub fn blocks_joining(
+    topology: &Topology<'_>,
+    lb: &LoadBalancer,
+    pool: &ResourceId,
+    machine: &Machine<'_>,
+) -> Option<(PortUse, PortUse)> {
+    let taken = uses(topology, &[machine], None);
+    lb.rules_on(pool).find_map(|rule| {
+        let wanted = PortUse::of(rule, lb.exposure());
+        let other = taken
+            .iter()
+            .find(|other| wanted.collides_with(other))?
+            .clone();
+        Some((wanted, other))
+    })
+}

@@ -1,0 +1,414 @@
+//! The frontend, rules and probes that one Service should have, with its port conflicts settled.
+
+use std::net::IpAddr;
+use std::rc::Rc;
+
+use super::address::{Promised, Request};
+use super::placement::place;
+use super::ports::{PortUse, listeners_at};
+use super::site::{Site, Sites};
+use crate::model::arm::{
+    Entry, Exposure, Frontend, LoadBalancer, Probe, ProbeCheck, Protocol, Rule, Sku,
+};
+use crate::model::cluster::FINALIZER;
+use crate::model::intent::Port;
+use crate::model::ownership::prefix_of;
+use crate::model::path::Entrance;
+use crate::model::{
+    Code, Entries, Finding, Intent, OnPortConflict, Prefix, Problem, ResourceId, Service, Severity,
+    Snapshot, Topology,
+};
+
+pub struct Target<'a> {
+    pub service: &'a Service,
+    pub prefix: Prefix,
+    pub intent: Intent,
+    pub site: Rc<Site<'a>>,
+    pub frontend: Frontend,
+    /// Unknown until Azure has picked it.
+    pub address: Option<IpAddr>,
+    pub address_is_free: bool,
+    pub entries: Entries,
+}
+
+impl Target<'_> {
+    /// Nothing is made for a Service until our finalizer holds it.
+    pub fn is_claimed(&self) -> bool {
+        self.service.has_finalizer(FINALIZER)
+    }
+
+    pub fn entrance(&self) -> Option<Entrance> {
+        Some(Entrance {
+            address: self.address?,
+            exposure: self.site.exposure,
+            sku: self.site.sku,
+        })
+    }
+
+    pub fn probe_of(&self, rule: &Rule) -> Option<&Probe> {
+        self.entries
+            .probes
+            .iter()
+            .find(|probe| Some(&probe.id) == rule.probe.as_ref())
+    }
+
+    /// Whether Azure has lately refused its public IP or its entries.
+    pub fn is_stuck(&self, snapshot: &Snapshot) -> bool {
+        let (memory, now) = (&snapshot.memory, snapshot.now);
+        self.frontend
+            .public_ip
+            .iter()
+            .any(|id| memory.holding(id, now).is_some())
+            || (self.frontend.public_ip.iter().chain([&self.site.id]))
+                .any(|id| memory.holding_service(id, self.prefix, now).is_some())
+    }
+}
+
+/// Aims one Service after another, and remembers what the earlier ones took.
+pub struct Targeting<'a> {
+    topology: &'a Topology<'a>,
+    pub sites: Sites<'a>,
+    addresses: Promised<'a>,
+    ports: Vec<PortUse>,
+}
+
+impl<'a> Targeting<'a> {
+    pub fn new(topology: &'a Topology<'a>) -> Self {
+        Self {
+            topology,
+            sites: Sites::new(topology),
+            addresses: Promised::new(),
+            ports: Vec::new(),
+        }
+    }
+
+    /// The target, and what the Service's owner should know about it.
+    pub fn aim(&mut self, service: &'a Service) -> Result<(Target<'a>, Vec<Finding>), Problem> {
+        let (topology, prefix) = (self.topology, service.prefix());
+        let intent = Intent::of(service)?;
+        let site = place(topology, &mut self.sites, prefix, &intent)?;
+        check_site(topology, &site, prefix, &intent)?;
+        let choice = Request {
+            topology,
+            service,
+            intent: &intent,
+            site: &site,
+            promised: &self.addresses,
+        }
+        .choose()?;
+        let mut target = Target {
+            service,
+            prefix,
+            intent,
+            site,
+            entries: Entries {
+                frontends: vec![choice.frontend.clone()],
+                ..Entries::default()
+            },
+            frontend: choice.frontend,
+            address: choice.address,
+            address_is_free: choice.is_free,
+        };
+        let mut findings = Vec::new();
+        for port in target.intent.ports.clone() {
+            let probe = probe_for(&target, &port);
+            let rule = rule_for(topology, &target, &port, probe.as_ref());
+            let (rule, finding) = self.settle(&target, &port, rule)?;
+            findings.extend(finding);
+            target.entries.rules.push(rule);
+            target
+                .entries
+                .probes
+                .extend(probe.filter(|probe| !target.entries.probes.contains(probe)));
+        }
+        if let Some(lb) = target.site.existing {
+            target.entries = with_pinned(topology, lb, prefix, target.entries);
+            if !target.entries.frontends.contains(&target.frontend)
+                || topology.is_api_frontend(&target.frontend.id)
+            {
+                return Err(Code::InvalidService.because(
+                    format!("A rule that is not this Service's uses its frontend {} on load balancer {}.", target.frontend.id.name(), lb.id().name()),
+                    "Move that rule to a frontend of its own.",
+                ));
+            }
+        }
+        self.addresses
+            .extend(target.address.map(|address| (address, &service.key)));
+        self.ports.extend(
+            target
+                .entries
+                .rules
+                .iter()
+                .map(|rule| PortUse::of(rule, target.site.exposure)),
+        );
+        Ok((target, findings))
+    }
+
+    /// Keeps the rule floating if it can, and otherwise does as `--on-port-conflict` says.
+    fn settle(
+        &self,
+        target: &Target<'_>,
+        port: &Port,
+        rule: Rule,
+    ) -> Result<(Rule, Option<Finding>), Problem> {
+        self.check_listeners(target, &rule)?;
+        if !target.intent.floating {
+            return Ok((self.to_node_port(target, port, rule)?, None));
+        }
+        let Some(other) = self.collision(target, &rule) else {
+            return Ok((rule, None));
+        };
+        let code = if other.is_api {
+            Code::ApiPortConflict
+        } else {
+            Code::PortConflict
+        };
+        let collides = format!(
+            "{} {} (rule {}) collides with {}, which delivers to the same port on the same nodes",
+            port.protocol,
+            port.number,
+            rule.id.name(),
+            other.describe(),
+        );
+        if self.topology.settings.on_port_conflict == OnPortConflict::Refuse
+            || port.node_port.is_none()
+        {
+            return Err(code.because(
+                format!("{collides}. An address of its own does not cure that."),
+                "Use another port; or send this one to a NodePort, which clients do not notice, with --on-port-conflict node-port \
+                 or the annotation service.beta.kubernetes.io/azure-disable-load-balancer-floating-ip: \"true\".",
+            ));
+        }
+        let rule = self.to_node_port(target, port, rule)?;
+        let existing = self.topology.entries_on(&target.site.id, target.prefix);
+        let is_settled = existing.is_some_and(|entries| entries.rules.contains(&rule));
+        let problem = code.because(
+            format!("{collides}. It goes to NodePort {} instead, with Floating IP off.", rule.backend_port),
+            format!("None is needed: clients still connect to port {}, and the other rule stays as it is.", port.number),
+        );
+        let severity = if is_settled {
+            Severity::Note
+        } else {
+            Severity::Warning
+        };
+        Ok((rule, Some(problem.on(&target.service.key, severity))))
+    }
+
+    fn to_node_port(&self, target: &Target<'_>, port: &Port, rule: Rule) -> Result<Rule, Problem> {
+        const REMEDY: &str = "Give the port another nodePort.";
+        let Some(node_port) = port.node_port else {
+            let message = format!(
+                "With Floating IP off, port {} needs a NodePort, and has none.",
+                port.number
+            );
+            return Err(
+                Code::InvalidService.because(message, "Set its nodePort, or leave Floating IP on.")
+            );
+        };
+        if port.protocol == Protocol::Tcp && self.topology.api_ports.contains(&node_port) {
+            let message = format!(
+                "The NodePort of port {} is {node_port}, where the Kubernetes API listens.",
+                port.number
+            );
+            return Err(Code::ApiPortConflict.because(message, REMEDY));
+        }
+        let rule = Rule {
+            floating: false,
+            backend_port: node_port,
+            ..rule
+        };
+        match self.collision(target, &rule) {
+            Some(other) => {
+                let message = format!(
+                    "NodePort {node_port} (rule {}) collides with {}.",
+                    rule.id.name(),
+                    other.describe()
+                );
+                Err(Code::PortConflict.because(message, REMEDY))
+            }
+            None => Ok(rule),
+        }
+    }
+
+    fn collision(&self, target: &Target<'_>, rule: &Rule) -> Option<PortUse> {
+        let exposure = target.site.exposure;
+        let wanted = PortUse::of(rule, exposure);
+        let mut others = target.site.port_uses.iter().chain(&self.ports);
+        // The Service's old rules are replaced in the same write as this one is made.
+        let other = others.find(|other| {
+            wanted.collides_with(other) && Prefix::of_name(other.rule.name()) != Some(target.prefix)
+        });
+        let mut siblings = target
+            .entries
+            .rules
+            .iter()
+            .map(|sibling| PortUse::of(sibling, exposure));
+        other
+            .cloned()
+            .or_else(|| siblings.find(|sibling| wanted.collides_with(sibling)))
+    }
+
+    fn check_listeners(&self, target: &Target<'_>, rule: &Rule) -> Result<(), Problem> {
+        let is_foreign = |id: &&ResourceId| {
+            Prefix::of_name(id.name()) != Some(target.prefix)
+                && !self.topology.ownership.is_egress_rule(id.name())
+        };
+        match target
+            .site
+            .existing
+            .and_then(|lb| listeners_at(lb, rule).find(is_foreign))
+        {
+            Some(other) => Err(Code::PortConflict.because(
+                format!(
+                    "Rule {} already listens on {} {} of this Service's frontend.",
+                    other.name(),
+                    rule.protocol,
+                    rule.frontend_port
+                ),
+                "Use another port, or remove that rule.",
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn check_site(
+    topology: &Topology<'_>,
+    site: &Site<'_>,
+    prefix: Prefix,
+    intent: &Intent,
+) -> Result<(), Problem> {
+    let is_open = site.sku == Sku::Basic && site.exposure == Exposure::Public;
+    let unguarded = site
+        .members
+        .iter()
+        .find(|machine| machine.security_groups.is_empty());
+    if let Some(machine) = unguarded.filter(|_| is_open && !intent.sources.is_empty()) {
+        return Err(Code::InvalidService.because(
+            format!("Node {} has no security group to enforce the source ranges, so anyone could connect.", machine.name()),
+            format!("Attach a security group to subnet {}.", machine.subnet.id.name()),
+        ));
+    }
+    let rules = topology
+        .entries_on(&site.id, prefix)
+        .into_iter()
+        .flat_map(|entries| &entries.rules);
+    let mut pools = rules
+        .flat_map(|rule| &rule.pools)
+        .filter(|id| **id != site.pool)
+        .filter_map(|id| site.existing?.pool(id));
+    let has_strangers = |pool: &&crate::model::arm::Pool| {
+        let known = |id: &ResourceId| topology.azure.nics.contains_key(&id.top_level());
+        let is_machine = |address: &IpAddr| {
+            topology
+                .machines
+                .iter()
+                .any(|machine| machine.address == *address)
+        };
+        !pool.members.iter().all(known) || !pool.addresses.iter().all(is_machine)
+    };
+    match pools.find(has_strangers) {
+        Some(pool) => Err(Code::NodeCannotJoin.because(
+            format!("Pool {} serves this Service from members that masterlb cannot manage, such as a scale set's. It is left as it is.", pool.id.name()),
+            "Leave the Service to the stock provider, with --mode companion.",
+        )),
+        None => Ok(()),
+    }
+}
+
+fn rule_for(
+    topology: &Topology<'_>,
+    target: &Target<'_>,
+    port: &Port,
+    probe: Option<&Probe>,
+) -> Rule {
+    let Target {
+        site,
+        intent,
+        prefix,
+        ..
+    } = target;
+    let id = site.id.child(
+        Rule::ARRAY,
+        &prefix.rule(intent.subnet.as_deref(), port.protocol, port.number),
+    );
+    let standard = site.sku == Sku::Standard;
+    let existing = topology
+        .entries_on(&site.id, *prefix)
+        .and_then(|entries| entries.rules.iter().find(|rule| rule.id == id));
+    // Azure refuses a rule that lends a frontend which an outbound rule uses.
+    let may_lend = !site.snat_users.is_empty()
+        && !site
+            .existing
+            .is_some_and(|lb| lb.translates_through(&target.frontend.id));
+    Rule {
+        frontend: Some(target.frontend.id.clone()),
+        pools: vec![site.pool.clone()],
+        probe: probe.map(|probe| probe.id.clone()),
+        protocol: port.protocol,
+        frontend_port: port.number,
+        backend_port: port.number,
+        floating: true,
+        client_affinity: target.service.client_affinity,
+        idle_minutes: intent.idle_minutes,
+        tcp_reset: standard && port.protocol == Protocol::Tcp && intent.tcp_reset,
+        // Changing this on an existing rule would move the nodes' outbound address.
+        snat_disabled: existing.map_or(standard && !may_lend, |rule| rule.snat_disabled),
+        id,
+    }
+}
+
+fn probe_for(target: &Target<'_>, port: &Port) -> Option<Probe> {
+    let health = port.health_check.as_ref()?;
+    // All ports of a Local Service share one probe.
+    let named_after = if target.service.local_traffic {
+        health.port
+    } else {
+        port.number
+    };
+    let name = target
+        .prefix
+        .rule(target.intent.subnet.as_deref(), Protocol::Tcp, named_after);
+    let unsupported = target.site.sku == Sku::Basic && matches!(health.check, ProbeCheck::Https(_));
+    Some(Probe {
+        id: target.site.id.child(Probe::ARRAY, &name),
+        port: health.port,
+        check: if unsupported {
+            ProbeCheck::Tcp
+        } else {
+            health.check.clone()
+        },
+        interval_seconds: health.interval_seconds,
+        failures: health.failures,
+    })
+}
+
+/// `wanted`, but with the Service's frontends and probes left as they are where others use them.
+pub fn with_pinned(
+    topology: &Topology<'_>,
+    lb: &LoadBalancer,
+    prefix: Prefix,
+    mut wanted: Entries,
+) -> Entries {
+    fn pin<E: Entry>(wanted: &mut Vec<E>, existing: &[E], is_used: impl Fn(&ResourceId) -> bool) {
+        for entry in existing {
+            if !wanted.contains(entry) && is_used(entry.id()) {
+                wanted.retain(|other| other.id() != entry.id());
+                wanted.push(entry.clone());
+            }
+        }
+    }
+    let is_used = |id: &ResourceId| {
+        let refers =
+            |rule: &&Rule| rule.frontend.as_ref() == Some(id) || rule.probe.as_ref() == Some(id);
+        let is_anothers = |rule: &Rule| {
+            prefix_of(rule) != Some(prefix) && !topology.ownership.is_egress_rule(rule.id.name())
+        };
+        lb.translates_through(id) || lb.rules.iter().filter(refers).any(is_anothers)
+    };
+    if let Some(existing) = topology.entries_on(lb.id(), prefix) {
+        pin(&mut wanted.frontends, &existing.frontends, is_used);
+        pin(&mut wanted.probes, &existing.probes, is_used);
+    }
+    wanted
+}

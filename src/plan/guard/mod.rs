@@ -1,0 +1,307 @@
+//! The last check before anything is sent. It knows nothing of what the planner meant: it
+//! compares each change with the snapshot, and holds back any that would break a promise.
+
+mod foreign;
+
+use std::net::IpAddr;
+
+use super::Plan;
+use super::goal::ports::{self, PortUse};
+use crate::model::arm::{Entry, LoadBalancer};
+use crate::model::cluster::ServiceEdit;
+use crate::model::egress::first_cut;
+use crate::model::ownership::prefix_of;
+use crate::model::topology::is_paused;
+use crate::model::{
+    AzureState, AzureWrite, Change, Code, Listing, Object, Path, Prefix, ResourceId, ServiceChange,
+    Topology, Write, intent,
+};
+
+/// Why a change may not be sent.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Violation {
+    #[error("it would change something that is not masterlb's")]
+    Foreign,
+    #[error("it would endanger the Kubernetes API: {0}")]
+    Api(&'static str),
+    #[error("it would cut the way out of {0}")]
+    Egress(String),
+    #[error("it rests on something that was not read")]
+    Unread,
+    #[error("it removes something, and the cluster was read from a cache")]
+    Unconfirmed,
+    #[error("Azure gave no etag, so the write could undo another's")]
+    Unconditional,
+    #[error("it changes nothing")]
+    Needless,
+    #[error("it publishes {0}, which has no complete path to a node")]
+    NoPath(IpAddr),
+    #[error("it gives up {0}, which a Service's status still shows")]
+    StillPublished(IpAddr),
+    #[error("the brake is on")]
+    Paused,
+}
+
+pub fn screen(topology: &Topology<'_>, mut plan: Plan) -> Plan {
+    for change in std::mem::take(&mut plan.changes) {
+        match check(topology, &change) {
+            Ok(()) => plan.changes.push(change),
+            Err(Violation::Unconfirmed) => plan.needs_confirmation = true,
+            Err(violation) => {
+                let object = match &change.write {
+                    Write::Azure(write) => Object::from(write.id()),
+                    Write::Service(change) => Object::from(&change.key),
+                };
+                let message = format!(
+                    "A change was not sent, because {violation}: {}",
+                    change.details.join("; ")
+                );
+                let remedy = "This is a fault in masterlb. Please report it, with the output of `masterlb reconcile --dry-run`.";
+                plan.findings
+                    .push(Code::UnsafeChange.because(message, remedy).error(object));
+            }
+        }
+    }
+    plan
+}
+
+pub fn check(topology: &Topology<'_>, change: &Change) -> Result<(), Violation> {
+    let paused = |prefix: &Prefix| {
+        topology
+            .ownership
+            .service(*prefix)
+            .is_some_and(intent::is_paused)
+    };
+    require(!change.services.iter().any(paused), Violation::Paused)?;
+    match &change.write {
+        Write::Azure(write) => check_azure(topology, write),
+        Write::Service(change) => check_service(topology, change),
+    }
+}
+
+fn require(holds: bool, violation: Violation) -> Result<(), Violation> {
+    if holds { Ok(()) } else { Err(violation) }
+}
+
+fn check_azure(topology: &Topology<'_>, write: &AzureWrite) -> Result<(), Violation> {
+    let before = topology.azure;
+    require(
+        Listing::of(write.id()).is_some_and(|listing| before.listed.contains(&listing)),
+        Violation::Unread,
+    )?;
+    if let Some(old) = write.before() {
+        require(old.etag().is_some(), Violation::Unconditional)?;
+        require(
+            old.has_failed() || write.body() != Some(&old.json),
+            Violation::Needless,
+        )?;
+    }
+    let after = before.after(write);
+    let moves = Moves::of(write.id(), before, &after);
+    let touched = moves.joined.iter().chain(&moves.left).chain([write.id()]);
+    require(
+        !touched
+            .filter_map(|id| before.load_balancer(id))
+            .any(is_paused),
+        Violation::Paused,
+    )?;
+    require(
+        foreign::is_untouched(topology, write, &after),
+        Violation::Foreign,
+    )?;
+    check_api(topology, write.id(), &after, &moves)?;
+    // A NIC that only leaves our pools is back where it was before masterlb.
+    if after.load_balancers.contains_key(write.id())
+        || write.body().is_none()
+        || !moves.joined.is_empty()
+    {
+        first_cut(before, &after).map_or(Ok(()), |(nic, _)| {
+            Err(Violation::Egress(nic.id().name().to_owned()))
+        })?;
+    }
+    check_addresses(topology, write, &after)?;
+    let removes = write.body().is_none()
+        || !moves.left.is_empty()
+        || drops_entries(write.id(), before, &after);
+    require(
+        !removes || topology.snapshot.cluster_is_confirmed,
+        Violation::Unconfirmed,
+    )
+}
+
+/// The pools that a NIC's write joins and leaves.
+#[derive(Default)]
+struct Moves {
+    joined: Vec<ResourceId>,
+    left: Vec<ResourceId>,
+}
+
+impl Moves {
+    fn of(id: &ResourceId, before: &AzureState, after: &AzureState) -> Self {
+        let (Some(old), Some(new)) = (before.nics.get(id), after.nics.get(id)) else {
+            return Self::default();
+        };
+        Self {
+            joined: new
+                .pools()
+                .filter(|pool| old.pools().all(|known| known != *pool))
+                .cloned()
+                .collect(),
+            left: old
+                .pools()
+                .filter(|pool| new.pools().all(|kept| kept != *pool))
+                .cloned()
+                .collect(),
+        }
+    }
+}
+
+fn check_api(
+    topology: &Topology<'_>,
+    id: &ResourceId,
+    after: &AzureState,
+    moves: &Moves,
+) -> Result<(), Violation> {
+    let azure = topology.azure;
+    let is_relied_on = |pool: &ResourceId| {
+        azure
+            .load_balancer(pool)
+            .is_some_and(|lb| topology.ownership.is_relied_on(lb, pool))
+    };
+    require(
+        !moves.left.iter().any(is_relied_on),
+        Violation::Api("a NIC would leave a pool that a foreign rule uses"),
+    )?;
+
+    const COLLIDES: Violation = Violation::Api("a rule would collide with a foreign one");
+    if let Some(machine) = topology
+        .machines
+        .iter()
+        .find(|machine| machine.nic.id() == id)
+    {
+        let collides = |pool| {
+            azure
+                .load_balancer(pool)
+                .is_some_and(|lb| ports::blocks_joining(topology, lb, pool, machine).is_some())
+        };
+        require(!moves.joined.iter().any(collides), COLLIDES)?;
+    }
+    let Some(lb) = after.load_balancers.get(id) else {
+        return Ok(());
+    };
+    let pool = topology.ownership.pool_on(id);
+    let members: Vec<_> = topology
+        .machines
+        .iter()
+        .filter(|machine| machine.has_joined(&pool))
+        .collect();
+    let mut taken = ports::uses(topology, &members, Some(&pool));
+    taken.retain(|other| !topology.ownership.owns_entry(other.rule.name()));
+    let old_rules = azure.load_balancer(id).map_or(&[][..], |old| &old.rules);
+    for rule in lb.rules.iter().filter(|rule| !old_rules.contains(rule)) {
+        let on_api_frontend = rule
+            .frontend
+            .as_ref()
+            .is_some_and(|frontend| topology.is_api_frontend(frontend));
+        require(
+            !on_api_frontend,
+            Violation::Api("a Service would get the API's address"),
+        )?;
+        let wanted = PortUse::of(rule, lb.exposure());
+        require(
+            !taken.iter().any(|other| wanted.collides_with(other)),
+            COLLIDES,
+        )?;
+    }
+    Ok(())
+}
+
+/// An address goes only after the status that shows it. A frontend may go while its Service stays,
+/// since that is how the address moves to another load balancer.
+fn check_addresses(
+    topology: &Topology<'_>,
+    write: &AzureWrite,
+    after: &AzureState,
+) -> Result<(), Violation> {
+    let (azure, ownership) = (topology.azure, &topology.ownership);
+    let deleted = azure
+        .public_ip(write.id())
+        .filter(|_| write.body().is_none())
+        .and_then(|public_ip| public_ip.address);
+    let frontends = azure
+        .load_balancers
+        .get(write.id())
+        .into_iter()
+        .flat_map(|lb| &lb.frontends);
+    let is_kept = |id: &ResourceId| {
+        after
+            .load_balancers
+            .get(write.id())
+            .is_some_and(|lb| lb.frontends.iter().any(|kept| kept.id == *id))
+    };
+    let dropped = frontends.filter(|frontend| {
+        prefix_of(*frontend).is_some_and(|prefix| ownership.is_leaving(prefix))
+            && !is_kept(&frontend.id)
+    });
+    let mut released = dropped
+        .filter_map(|frontend| azure.address_of(frontend))
+        .chain(deleted);
+    let services = &topology.snapshot.cluster.services;
+    let published = released.find(|address| {
+        services
+            .iter()
+            .any(|service| service.ingress.contains(address))
+    });
+    published.map_or(Ok(()), |address| Err(Violation::StillPublished(address)))
+}
+
+fn drops_entries(id: &ResourceId, before: &AzureState, after: &AzureState) -> bool {
+    fn drops<E: Entry>(old: &[E], new: &[E]) -> bool {
+        old.iter()
+            .any(|entry| new.iter().all(|kept| kept.id() != entry.id()))
+    }
+    let of_load_balancer = |(old, new): (&LoadBalancer, &LoadBalancer)| {
+        drops(&old.frontends, &new.frontends)
+            || drops(&old.rules, &new.rules)
+            || drops(&old.probes, &new.probes)
+            || drops(&old.pools, &new.pools)
+    };
+    let groups = before
+        .security_groups
+        .get(id)
+        .zip(after.security_groups.get(id));
+    before
+        .load_balancer(id)
+        .zip(after.load_balancer(id))
+        .is_some_and(of_load_balancer)
+        || groups.is_some_and(|(old, new)| drops(&old.rules, &new.rules))
+}
+
+fn check_service(topology: &Topology<'_>, change: &ServiceChange) -> Result<(), Violation> {
+    let prefix = Prefix::of_uid(&change.uid);
+    let service = topology
+        .ownership
+        .service(prefix)
+        .filter(|_| topology.ownership.owns(prefix))
+        .ok_or(Violation::Foreign)?;
+    let addresses = match &change.edit {
+        ServiceEdit::Finalizers(finalizers) => {
+            return require(*finalizers != service.finalizers, Violation::Needless);
+        }
+        ServiceEdit::Ingress(addresses) => addresses,
+    };
+    require(*addresses != service.ingress, Violation::Needless)?;
+    for address in addresses
+        .iter()
+        .filter(|address| !service.ingress.contains(address))
+    {
+        let path = Path::at(topology, service, *address)
+            .filter(Path::is_complete)
+            .ok_or(Violation::NoPath(*address))?;
+        require(
+            !topology.is_api_frontend(&path.frontend.id),
+            Violation::Api("a Service would get the API's address"),
+        )?;
+    }
+    Ok(())
+}

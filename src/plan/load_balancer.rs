@@ -1,0 +1,365 @@
+//! One write for each load balancer, with the changes of all its Services in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+
+use super::draft::{Draft, label};
+use super::egress_rules;
+use super::goal::{Goal, Goals, Site, Target, with_pinned};
+use super::round::Round;
+use crate::model::arm::{LoadBalancer, Pool, Provisioning, Resource, Rule};
+use crate::model::egress::first_cut;
+use crate::model::finding::list;
+use crate::model::names::CLUSTER_UID_TAG;
+use crate::model::path::Route;
+use crate::model::{AzureWrite, Change, Code, Entries, Path, Prefix, Topology, Write};
+
+pub fn plan<'a>(round: &mut Round<'a>, goals: &Goals<'a>) {
+    for site in goals.sites.values() {
+        let topology = round.topology;
+        let planner = Planner {
+            round,
+            topology,
+            goals,
+            site,
+            edits: BTreeMap::new(),
+            needs_pool: false,
+        };
+        planner.plan();
+    }
+}
+
+struct Planner<'r, 'a> {
+    round: &'r mut Round<'a>,
+    topology: &'a Topology<'a>,
+    goals: &'r Goals<'a>,
+    site: &'r Site<'a>,
+    /// What each Service that changes should have here.
+    edits: BTreeMap<Prefix, Entries>,
+    /// Traffic that works waits for the pool, so the pool must come first.
+    needs_pool: bool,
+}
+
+impl<'a> Planner<'_, 'a> {
+    fn plan(mut self) {
+        self.collect_edits();
+        let site = self.site;
+        let services: BTreeSet<Prefix> = self.edits.keys().copied().collect();
+        if services.is_empty() && self.compose(&services).is_none() {
+            return;
+        }
+        // A NIC's write changes the load balancer's etag, so the two take turns.
+        if self.round.reshuffled.contains(&site.id) || self.members_are_leaving() {
+            self.round.unsettle(services);
+            return;
+        }
+        if !self.round.may_write(&site.id, &services) {
+            return;
+        }
+        let mut batch = self.round.next_batch(&site.id, services);
+        let withdrawals: Vec<Prefix> = batch
+            .extract_if(.., |prefix| self.must_withdraw(*prefix))
+            .collect();
+        self.round.withdrawals.extend(withdrawals);
+        let Some(change) = self.compose(&batch) else {
+            return;
+        };
+        let azure = self.topology.azure;
+        match change
+            .azure()
+            .and_then(|write| first_cut(azure, &azure.after(write)))
+        {
+            Some((nic, _)) => self.report_egress_hold(&batch, nic.id().name()),
+            None => self.round.push(change),
+        }
+    }
+
+    fn collect_edits(&mut self) {
+        let site = self.site;
+        for (prefix, goal) in &self.goals.by_service {
+            let existing = self.topology.entries_on(&site.id, *prefix);
+            let wanted = match (goal, site.existing) {
+                (Goal::Serve(target), _) if target.site.id == site.id => {
+                    let is_there = existing == Some(&target.entries) && !self.is_unproven(*prefix);
+                    (!is_there && self.has_inputs(target) && self.new_path_is_ready(target))
+                        .then(|| target.entries.clone())
+                }
+                (_, Some(lb))
+                    if existing.is_some() && self.goals.is_done_with(&site.id, *prefix) =>
+                {
+                    Some(with_pinned(self.topology, lb, *prefix, Entries::default()))
+                        .filter(|left| Some(left) != existing)
+                }
+                _ => None,
+            };
+            self.edits.extend(wanted.map(|wanted| (*prefix, wanted)));
+        }
+    }
+
+    /// A Failed load balancer shows what was attempted. Services that never worked may be the cause.
+    fn is_unproven(&self, prefix: Prefix) -> bool {
+        self.site
+            .existing
+            .is_some_and(|lb| lb.resource.has_failed())
+            && self
+                .topology
+                .ownership
+                .service(prefix)
+                .is_some_and(|service| service.ingress.is_empty())
+    }
+
+    fn has_inputs(&mut self, target: &Target<'_>) -> bool {
+        let mut elsewhere = self
+            .topology
+            .load_balancers()
+            .filter(|lb| *lb.id() != self.site.id);
+        let is_moving = !target.service.ingress.is_empty()
+            && self
+                .topology
+                .entries_on(&self.site.id, target.prefix)
+                .is_none();
+        if is_moving
+            && elsewhere.any(|lb| {
+                self.topology.snapshot.is_busy(lb.id())
+                    && self.round.waits_for(lb.id(), [target.prefix])
+            })
+        {
+            return false;
+        }
+        if !target.address_is_free {
+            self.round.unsettle([target.prefix]);
+        }
+        let public_ip_is_ready = target.frontend.public_ip.as_ref().is_none_or(|id| {
+            !self.round.waits_for(id, [target.prefix])
+                && self.topology.azure.state_of(id) == Some(Provisioning::Succeeded)
+        });
+        target.is_claimed() && target.address_is_free && public_ip_is_ready
+    }
+
+    /// Traffic that works moves only once its new path has members and is let through.
+    fn new_path_is_ready(&mut self, target: &Target<'a>) -> bool {
+        let (topology, site, prefix) = (self.topology, self.site, target.prefix);
+        let path = Path::of(topology, target.service).filter(|path| {
+            *path.load_balancer.id() == site.id && !target.service.ingress.is_empty()
+        });
+        let working: Vec<&Rule> = path
+            .iter()
+            .flat_map(Path::routes)
+            .filter(|route| !route.backends.is_empty())
+            .map(|route| route.rule)
+            .collect();
+        if working.is_empty() {
+            return true;
+        }
+        self.needs_pool = true;
+        let changes_pool = working.iter().any(|rule| !rule.pools.contains(&site.pool));
+        let groups = site
+            .reached
+            .iter()
+            .flat_map(|machine| &machine.security_groups)
+            .map(|group| group.id());
+        let nics = site
+            .members
+            .iter()
+            .filter(|_| changes_pool)
+            .map(|machine| machine.nic.id());
+        if site.existing.is_none_or(|lb| lb.pool(&site.pool).is_none())
+            || groups
+                .chain(nics)
+                .any(|id| self.round.waits_for(id, [prefix]))
+        {
+            self.round.unsettle([prefix]);
+            return false;
+        }
+        let Some(entrance) = target.entrance() else {
+            return true;
+        };
+        let members: Vec<_> = site
+            .reached
+            .iter()
+            .copied()
+            .filter(|machine| machine.has_joined(&site.pool))
+            .collect();
+        let replaces_working = |rule: &&Rule| {
+            working
+                .iter()
+                .any(|old| (old.protocol, old.frontend_port) == (rule.protocol, rule.frontend_port))
+        };
+        let mut routes = (target.entries.rules.iter().filter(replaces_working)).map(|rule| {
+            Route::trace(
+                target.service,
+                entrance,
+                rule,
+                target.probe_of(rule),
+                members.clone(),
+            )
+        });
+        let Some(broken) = routes.find(|route| route.backends.is_empty()) else {
+            return true;
+        };
+        if !broken.blocks.is_empty() {
+            let blocks = list(
+                broken
+                    .blocks
+                    .keys()
+                    .map(|(block, flow)| format!("for {flow}, {block}")),
+            );
+            let message =
+                format!("The Service stays as it was, because its new path is closed: {blocks}.");
+            self.round.report(
+                Code::BlockedBySecurityGroup
+                    .because(message, "Remove or narrow that rule, or undo the edit.")
+                    .error(&target.service.key),
+            );
+        }
+        false
+    }
+
+    fn members_are_leaving(&mut self) -> bool {
+        let in_flight = &self.topology.snapshot.in_flight;
+        self.goals.is_vacated(self.site)
+            && self
+                .topology
+                .machines
+                .iter()
+                .any(|machine| in_flight.contains(machine.nic.id()))
+    }
+
+    /// Whether the write would give up the address in the status. A public IP of ours is not given
+    /// up until it is deleted, so there the status can go straight from the old to the new.
+    fn must_withdraw(&self, prefix: Prefix) -> bool {
+        let Some(Goal::Serve(target)) = self.goals.by_service.get(&prefix) else {
+            return false;
+        };
+        let topology = self.topology;
+        let mut old = topology
+            .entries_on(&self.site.id, prefix)
+            .into_iter()
+            .flat_map(|entries| &entries.frontends);
+        old.any(|frontend| {
+            let public_ip = frontend
+                .public_ip
+                .as_ref()
+                .and_then(|id| topology.azure.public_ip(id));
+            let address = topology.azure.address_of(frontend);
+            address != target.address
+                && address.is_some_and(|address| target.service.ingress.contains(&address))
+                && public_ip.is_none_or(|public_ip| {
+                    topology.ownership.public_ip_owner(public_ip) != Some(prefix)
+                })
+        })
+    }
+
+    /// The write that makes these Services' edits, and whatever the load balancer itself needs.
+    fn compose(&self, batch: &BTreeSet<Prefix>) -> Option<Change> {
+        let (topology, site) = (self.topology, self.site);
+        let mut draft = match site.existing {
+            Some(lb) => Draft::new(lb.resource.body()),
+            None if batch.is_empty() => return None,
+            None => self.new_load_balancer()?,
+        };
+        let nothing = Entries::default();
+        for (prefix, wanted) in &self.edits {
+            let new = match batch.contains(prefix) {
+                true => wanted,
+                false if self.is_unproven(*prefix) && !wanted.is_empty() => &nothing,
+                false => continue,
+            };
+            let old = topology.entries_on(&site.id, *prefix).unwrap_or(&nothing);
+            let service = label(topology, *prefix);
+            draft.replace(&old.frontends, &new.frontends, &service);
+            draft.replace(&old.rules, &new.rules, &service);
+            draft.replace(&old.probes, &new.probes, &service);
+        }
+        let edited = LoadBalancer::from(Resource::new(site.id.clone(), draft.body.clone()));
+        let old_egress: Vec<Rule> = edited
+            .rules
+            .iter()
+            .filter(|rule| topology.ownership.is_egress_rule(rule.id.name()))
+            .cloned()
+            .collect();
+        let new_egress = egress_rules::wanted(topology, site, &edited);
+        draft.replace(&old_egress, &new_egress, "keeps the nodes' way out open");
+        self.edit_pool(&mut draft, &edited);
+
+        let Some(lb) = site.existing else {
+            return Some(draft.into_change(
+                |body| AzureWrite::Create {
+                    id: site.id.clone(),
+                    body,
+                },
+                batch.clone(),
+            ));
+        };
+        let before = lb.resource.clone();
+        let is_bare = edited.frontends.is_empty()
+            && lb.pools.iter().all(|pool| topology.azure.is_empty(pool));
+        if is_bare && self.goals.is_vacated(site) && topology.is_disposable(lb) {
+            draft
+                .details
+                .push("- the load balancer, which has nothing left on it".to_owned());
+            return Some(Change {
+                write: Write::Azure(AzureWrite::Delete { before }),
+                details: draft.details,
+                services: batch.clone(),
+            });
+        }
+        if before.has_failed() {
+            draft.cure_failure();
+        }
+        (!draft.details.is_empty())
+            .then(|| draft.into_change(|body| AzureWrite::Update { before, body }, batch.clone()))
+    }
+
+    fn new_load_balancer(&self) -> Option<Draft> {
+        let mut tags = self.topology.settings.stock.tags.clone();
+        tags.insert(
+            CLUSTER_UID_TAG.to_owned(),
+            self.topology.snapshot.cluster.uid.clone(),
+        );
+        let sku = self.site.sku.to_string();
+        Some(Draft::new(
+            json!({ "location": self.site.location()?, "sku": { "name": sku }, "tags": tags }),
+        ))
+    }
+
+    fn edit_pool(&self, draft: &mut Draft, edited: &LoadBalancer) {
+        let (ownership, id) = (&self.topology.ownership, &self.site.pool);
+        let has_rules = edited
+            .rules_on(id)
+            .any(|rule| !ownership.is_egress_rule(rule.id.name()))
+            || edited.translates_through(id);
+        const PURPOSE: &str = "shared by this cluster's Services";
+        match edited.pool(id) {
+            None if has_rules || self.needs_pool => {
+                draft.replace(&[], &[Pool::empty(id.clone())], PURPOSE)
+            }
+            Some(pool)
+                if !has_rules
+                    && self.goals.is_vacated(self.site)
+                    && self.topology.azure.is_empty(pool) =>
+            {
+                draft.replace(std::slice::from_ref(pool), &[], PURPOSE);
+            }
+            _ => {}
+        }
+    }
+
+    fn report_egress_hold(&mut self, batch: &BTreeSet<Prefix>, nic: &str) {
+        let services = batch
+            .iter()
+            .filter_map(|prefix| self.topology.ownership.service(*prefix));
+        for service in services {
+            let message = format!(
+                "Its rules stay on load balancer {} for now: they are the only way out for {nic}.",
+                self.site.id.name()
+            );
+            self.round.report(
+                Code::EgressAddressMoves
+                    .because(message, "Give the subnet a NAT gateway.")
+                    .error(&service.key),
+            );
+        }
+    }
+}

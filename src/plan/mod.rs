@@ -1,0 +1,48 @@
+//! Snapshot in, changes out. Pure: no client, no clock, no randomness.
+//!
+//! A plan is one round. It holds only the writes whose inputs exist, and these can be sent side
+//! by side. What must follow them is planned from the next snapshot, so any round may be the last.
+
+mod draft;
+mod egress_rules;
+mod forecast;
+mod goal;
+pub mod guard;
+mod load_balancer;
+mod nic;
+mod public_ip;
+mod round;
+mod security_group;
+mod service;
+
+use std::collections::BTreeSet;
+
+use crate::model::{Change, Finding, Prefix, ResourceId, Topology};
+pub use forecast::forecast;
+use goal::Goals;
+use round::Round;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    pub findings: Vec<Finding>,
+    /// Running operations that something more is waiting for.
+    pub waiting_for: BTreeSet<ResourceId>,
+    /// Services with work under way or waiting, whose state says nothing yet.
+    pub unsettled: BTreeSet<Prefix>,
+    /// Removals were left out, because the cluster was read from a cache.
+    pub needs_confirmation: bool,
+}
+
+/// The next round, as far as the guard lets it through.
+pub fn plan(topology: &Topology<'_>) -> Plan {
+    let mut round = Round::new(topology);
+    let goals = Goals::decide(&mut round);
+    // Each step sees what the ones before it are about to write, and waits where it must.
+    public_ip::plan(&mut round, &goals);
+    security_group::plan(&mut round, &goals);
+    nic::plan(&mut round, &goals);
+    load_balancer::plan(&mut round, &goals);
+    service::plan(&mut round, &goals);
+    guard::screen(topology, round.finish())
+}

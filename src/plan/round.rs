@@ -1,0 +1,144 @@
+//! The plan while it is being made, and the one place that knows what may be written now.
+
+use std::collections::BTreeSet;
+
+use super::Plan;
+use crate::model::{Change, Failure, Finding, Object, Prefix, ResourceId, Topology};
+
+pub struct Round<'a> {
+    pub topology: &'a Topology<'a>,
+    plan: Plan,
+    writing: BTreeSet<ResourceId>,
+    /// Services that a failure holds back.
+    held: BTreeSet<Prefix>,
+    /// Services whose status must be emptied before their frontend can change.
+    pub withdrawals: BTreeSet<Prefix>,
+    /// Load balancers that NICs join or leave in this round.
+    pub reshuffled: BTreeSet<ResourceId>,
+}
+
+impl<'a> Round<'a> {
+    pub fn new(topology: &'a Topology<'a>) -> Self {
+        Self {
+            topology,
+            plan: Plan::default(),
+            writing: BTreeSet::new(),
+            held: BTreeSet::new(),
+            withdrawals: BTreeSet::new(),
+            reshuffled: BTreeSet::new(),
+        }
+    }
+
+    pub fn finish(self) -> Plan {
+        self.plan
+    }
+
+    pub fn report(&mut self, finding: Finding) {
+        self.plan.findings.push(finding);
+    }
+
+    pub fn push(&mut self, change: Change) {
+        self.writing
+            .extend(change.azure().map(|write| write.id().clone()));
+        self.plan.unsettled.extend(&change.services);
+        self.plan.changes.push(change);
+    }
+
+    pub fn is_writing(&self, id: &ResourceId) -> bool {
+        self.writing.contains(id)
+    }
+
+    pub fn unsettle(&mut self, services: impl IntoIterator<Item = Prefix>) {
+        self.plan.unsettled.extend(services);
+    }
+
+    pub fn is_unsettled(&self, service: Prefix) -> bool {
+        self.plan.unsettled.contains(&service)
+    }
+
+    pub fn is_held(&self, service: Prefix) -> bool {
+        self.held.contains(&service)
+    }
+
+    /// Whether the resource is being written, in this round or by a running operation. If so,
+    /// these Services wait for it.
+    pub fn waits_for(
+        &mut self,
+        id: &ResourceId,
+        services: impl IntoIterator<Item = Prefix>,
+    ) -> bool {
+        let busy = self.topology.snapshot.is_busy(id);
+        if busy {
+            self.plan.waiting_for.insert(id.clone());
+        }
+        let waits = busy || self.is_writing(id);
+        if waits {
+            self.unsettle(services);
+        }
+        waits
+    }
+
+    /// Whether a write may go to the resource now. If not, these Services wait, or are told why.
+    pub fn may_write(&mut self, id: &ResourceId, services: &BTreeSet<Prefix>) -> bool {
+        if self.waits_for(id, services.iter().copied()) {
+            return false;
+        }
+        let snapshot = self.topology.snapshot;
+        let Some(failure) = snapshot.memory.holding(id, snapshot.now) else {
+            return true;
+        };
+        self.report_failure(id, id.into(), failure);
+        services
+            .iter()
+            .for_each(|service| self.hold(id, *service, failure));
+        false
+    }
+
+    /// Those of the Services whose changes go into the next write to the resource.
+    pub fn next_batch(
+        &mut self,
+        id: &ResourceId,
+        mut services: BTreeSet<Prefix>,
+    ) -> BTreeSet<Prefix> {
+        let (memory, now) = (&self.topology.snapshot.memory, self.topology.snapshot.now);
+        services.retain(|service| {
+            let failure = memory.holding_service(id, *service, now);
+            failure
+                .inspect(|failure| self.hold(id, *service, failure))
+                .is_none()
+        });
+        self.unsettle(services.iter().copied());
+        let first = services
+            .iter()
+            .map(|service| memory.batch(id, *service))
+            .min();
+        services.retain(|service| Some(memory.batch(id, *service)) == first);
+        services
+    }
+
+    fn hold(&mut self, id: &ResourceId, prefix: Prefix, failure: &Failure) {
+        self.held.insert(prefix);
+        let service = self.topology.ownership.service(prefix);
+        self.report_failure(
+            id,
+            service.map_or(id.into(), |service| (&service.key).into()),
+            failure,
+        );
+    }
+
+    fn report_failure(&mut self, id: &ResourceId, object: Object, failure: &Failure) {
+        let message = format!(
+            "Could not write {} {}: {}",
+            id.noun(),
+            id.name(),
+            failure.message
+        );
+        self.report(
+            failure
+                .kind
+                .code()
+                .because(message, failure.kind.remedy())
+                .error(object),
+        );
+    }
+}
