@@ -10,10 +10,16 @@ pub mod audit;
 pub mod azure;
 
 #[doc(hidden)]
+pub mod cli;
+
+#[doc(hidden)]
 pub mod cluster;
 
 #[doc(hidden)]
 pub mod config;
+
+#[doc(hidden)]
+pub mod controller;
 
 #[cfg(feature = "mock")]
 #[doc(hidden)]
@@ -21,6 +27,9 @@ pub mod mock;
 
 #[doc(hidden)]
 pub mod model;
+
+#[doc(hidden)]
+pub mod pass;
 
 #[doc(hidden)]
 pub mod plan;

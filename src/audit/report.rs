@@ -84,13 +84,14 @@ impl Verdict {
 }
 
 impl Report {
-    /// How things stand, after these changes were made.
-    pub fn after(snapshot: &Snapshot, changes: Vec<ChangeReport>) -> Self {
+    /// How things stand, after these changes were made. `mishaps` are those that it does not show.
+    pub fn after(snapshot: &Snapshot, mishaps: Vec<Finding>, changes: Vec<ChangeReport>) -> Self {
         let (services, findings) = assess(snapshot);
+        let findings = findings.into_iter().chain(mishaps);
         Self::new(
             false,
             services,
-            findings.into_iter().map(|finding| (finding, false)),
+            findings.map(|finding| (finding, false)),
             changes,
         )
     }
@@ -162,14 +163,6 @@ impl Report {
             findings,
             changes,
         }
-    }
-
-    pub fn with(mut self, findings: impl IntoIterator<Item = Finding>) -> Self {
-        self.findings.splice(
-            ..0,
-            findings.into_iter().map(|finding| (finding, false).into()),
-        );
-        self
     }
 
     pub fn verdict(&self) -> Verdict {

@@ -40,6 +40,10 @@ impl ArmError {
         self.kind
     }
 
+    pub fn code(&self) -> Option<&str> {
+        self.code.as_deref()
+    }
+
     pub(super) fn new(kind: ArmErrorKind, cause: impl Into<String>) -> Self {
         Self {
             kind,

@@ -1,4 +1,4 @@
-//! What the operator tells masterlb: `azure.json`, the cloud it names, and variables.
+//! What the operator tells masterlb: flags, variables, `azure.json`, and the cloud that it names.
 
 mod certificates;
 mod cloud;
@@ -7,6 +7,7 @@ mod credential;
 mod document;
 mod environment;
 mod error;
+mod flags;
 
 pub use certificates::Roots;
 pub use cloud::Cloud;
@@ -14,3 +15,4 @@ pub use cloud_config::CloudConfig;
 pub use credential::{Credential, CredentialKind};
 pub use environment::Environment;
 pub use error::ConfigError;
+pub use flags::Flags;

@@ -20,6 +20,7 @@ mod layout;
 mod operations;
 mod options;
 mod server;
+pub mod stock;
 mod wire;
 
 pub use call::{Call, CallKind};

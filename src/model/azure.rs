@@ -93,8 +93,7 @@ impl AzureState {
             FailureKind::Throttled => Code::AzureThrottled,
             _ => Code::IncompleteRead,
         };
-        let message = format!("Could not read {listing}: {}", failure.message);
-        Some(code.because(message, failure.kind.remedy()))
+        Some(code.because(&failure.message, failure.kind.remedy()))
     }
 
     pub fn all_load_balancers(&self) -> impl Iterator<Item = &LoadBalancer> {

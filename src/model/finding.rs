@@ -151,3 +151,11 @@ pub fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
         _ => items.join(", "),
     }
 }
+
+/// An error's text, as a sentence of its own.
+pub fn sentence(error: &impl fmt::Display) -> String {
+    let text = error.to_string();
+    let mut rest = text.trim_end_matches('.').chars();
+    let first = rest.next().into_iter().flat_map(char::to_uppercase);
+    first.chain(rest).chain(['.']).collect()
+}

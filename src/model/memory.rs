@@ -24,6 +24,8 @@ pub enum FailureKind {
     Throttled,
     /// Someone else wrote first.
     Overtaken,
+    /// The write is accepted, and does not last.
+    Undone,
     /// Nothing says that the same write would fail again.
     Passing,
 }
@@ -33,7 +35,7 @@ impl FailureKind {
         match self {
             Self::Rejected => Code::AzureRejected,
             Self::Throttled => Code::AzureThrottled,
-            Self::Denied | Self::Overtaken | Self::Passing => Code::WriteFailed,
+            Self::Denied | Self::Overtaken | Self::Undone | Self::Passing => Code::WriteFailed,
         }
     }
 
@@ -48,7 +50,7 @@ impl FailureKind {
             Self::Throttled => {
                 "masterlb waits as long as Azure asks. If this lasts, look for another heavy user of the same identity."
             }
-            Self::Overtaken => {
+            Self::Overtaken | Self::Undone => {
                 "Find what else keeps writing to this resource; Azure's activity log names it."
             }
             Self::Passing => {
@@ -59,7 +61,7 @@ impl FailureKind {
 
     fn delay_after(self, attempts: u32) -> Duration {
         let (tried_at_once, first_seconds) = match self {
-            Self::Rejected | Self::Denied => (1, 30),
+            Self::Rejected | Self::Denied | Self::Undone => (1, 30),
             Self::Throttled => (1, 5),
             Self::Passing => (3, 5),
             Self::Overtaken => (10, 5),

@@ -24,6 +24,17 @@ pub enum Owner {
     Other,
 }
 
+impl Owner {
+    pub fn of(service: &Service, mode: Mode) -> Self {
+        match service.class.as_deref() {
+            Some(CLASS) => Self::Masterlb,
+            Some(_) => Self::Other,
+            None if mode == Mode::Owner || service.has_finalizer(FINALIZER) => Self::Masterlb,
+            None => Self::Stock,
+        }
+    }
+}
+
 /// What one Service has on one load balancer.
 #[derive(Clone, Debug, Default)]
 pub struct Entries {
@@ -111,12 +122,7 @@ impl<'a> Ownership<'a> {
     }
 
     pub fn owner(&self, service: &Service) -> Owner {
-        match service.class.as_deref() {
-            Some(CLASS) => Owner::Masterlb,
-            Some(_) => Owner::Other,
-            None if self.mode == Mode::Owner || service.has_finalizer(FINALIZER) => Owner::Masterlb,
-            None => Owner::Stock,
-        }
+        Owner::of(service, self.mode)
     }
 
     pub fn service(&self, prefix: Prefix) -> Option<&'a Service> {

@@ -44,7 +44,7 @@ pub fn plan<'a>(round: &mut Round<'a>, goals: &Goals<'a>) {
                 .service(*prefix)
                 .is_some_and(intent::is_paused)
         };
-        if !tenants.is_empty() {
+        if goals.targets().any(|target| target.site.id == site.id) {
             planner.report_skipped(site);
         }
         match site.existing {

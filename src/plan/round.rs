@@ -87,7 +87,7 @@ impl<'a> Round<'a> {
         let Some(failure) = snapshot.memory.holding(id, snapshot.now) else {
             return true;
         };
-        self.report_failure(id, id.into(), failure);
+        self.report_failure(id.into(), failure);
         services
             .iter()
             .for_each(|service| self.hold(id, *service, failure));
@@ -120,25 +120,16 @@ impl<'a> Round<'a> {
         self.held.insert(prefix);
         let service = self.topology.ownership.service(prefix);
         self.report_failure(
-            id,
             service.map_or(id.into(), |service| (&service.key).into()),
             failure,
         );
     }
 
-    fn report_failure(&mut self, id: &ResourceId, object: Object, failure: &Failure) {
-        let message = format!(
-            "Could not write {} {}: {}",
-            id.noun(),
-            id.name(),
-            failure.message
-        );
-        self.report(
-            failure
-                .kind
-                .code()
-                .because(message, failure.kind.remedy())
-                .error(object),
-        );
+    fn report_failure(&mut self, object: Object, failure: &Failure) {
+        let problem = failure
+            .kind
+            .code()
+            .because(&failure.message, failure.kind.remedy());
+        self.report(problem.error(object));
     }
 }

@@ -1,0 +1,192 @@
+//! The commands. Reports go to standard output; logs and progress go to standard error.
+
+#[cfg(feature = "mock")]
+mod demo;
+#[cfg(feature = "mock")]
+mod mock_arm;
+mod progress;
+pub mod text;
+
+use std::error::Error;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{Parser, Subcommand, ValueEnum};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::azure::{Arm, Connection};
+use crate::cluster::{self, KubeCluster};
+use crate::config::{CloudConfig, Environment, Flags};
+use crate::controller::Controller;
+use crate::model::Settings;
+use crate::pass::Reconciler;
+
+type Outcome<T = ExitCode> = Result<T, Box<dyn Error>>;
+
+#[derive(Parser)]
+#[command(version, about, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve LoadBalancer Services, and keep them served
+    Run {
+        /// Watch and log what would be done, but write nothing
+        #[arg(long, env = "MASTERLB_DRY_RUN", value_parser = BoolishValueParser::new())]
+        dry_run: bool,
+        /// How often to read Azure again, to find and repair drift
+        #[arg(long, env = "MASTERLB_RESYNC_SECONDS", value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+        resync_seconds: u64,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Make one pass, then exit; with --dry-run, audit the cluster
+    #[command(after_help = EXIT_STATUSES)]
+    Reconcile {
+        /// Only read, and print the findings and the plan
+        #[arg(long, env = "MASTERLB_DRY_RUN", value_parser = BoolishValueParser::new())]
+        dry_run: bool,
+        /// The form of the report
+        #[arg(long, env = "MASTERLB_OUTPUT", value_enum, default_value_t)]
+        output: Output,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Watch masterlb repair a sample cluster in a mock of Azure; needs no account and no cluster
+    #[cfg(feature = "mock")]
+    Demo,
+    /// Serve a mock of Azure Resource Manager, and write the files that reach it
+    #[cfg(feature = "mock")]
+    MockArm(mock_arm::Args),
+}
+
+const EXIT_STATUSES: &str = "Exit status:
+  0  converged
+  1  failed, or could not read everything
+  2  wrong usage
+  3  dry run only: changes are pending
+  4  an error that the plan does not fix: a person must act";
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Output {
+    #[default]
+    Text,
+    Json,
+}
+
+pub async fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    start_logging();
+    let outcome = match command {
+        Command::Run {
+            dry_run,
+            resync_seconds,
+            flags,
+        } => run(&flags, Duration::from_secs(resync_seconds), dry_run).await,
+        Command::Reconcile {
+            dry_run,
+            output,
+            flags,
+        } => reconcile(&flags, output, dry_run).await,
+        #[cfg(feature = "mock")]
+        Command::Demo => demo::run().await,
+        #[cfg(feature = "mock")]
+        Command::MockArm(args) => mock_arm::run(args).await,
+    };
+    outcome.unwrap_or_else(|error| {
+        _ = writeln!(
+            io::stderr(),
+            "masterlb: {}",
+            text::printable(&error.to_string())
+        );
+        ExitCode::FAILURE
+    })
+}
+
+/// The libraries' own logs can quote credentials and whole answers, so only ours are let through.
+fn start_logging() {
+    let level = std::env::var("MASTERLB_LOG")
+        .ok()
+        .and_then(|level| level.parse().ok());
+    let filter = EnvFilter::new(format!(
+        "masterlb={}",
+        level.unwrap_or(tracing::Level::INFO)
+    ));
+    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_ansi(colour)
+        .with_target(false)
+        .init();
+}
+
+async fn connect(flags: &Flags) -> Outcome<(Arm, KubeCluster, Settings)> {
+    let config = CloudConfig::load(flags.cloud_config.as_deref())?;
+    let arm = Arm::new(Connection::resolve(
+        &config,
+        &Environment::from_process(),
+        flags.credential,
+    )?)?;
+    let cluster = cluster::connect(flags.kubeconfig.as_deref(), flags.context.as_deref()).await?;
+    Ok((arm, cluster, flags.settings(&config)))
+}
+
+async fn run(flags: &Flags, resync: Duration, dry_run: bool) -> Outcome {
+    let stop = stop_signal()?;
+    let (arm, cluster, settings) = connect(flags).await?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), mode = ?settings.mode, dry_run, "starting");
+    let reconciler = Reconciler::new(arm, Arc::new(cluster.watch()), settings);
+    tokio::select! {
+        never = Controller { reconciler, resync, dry_run }.run() => match never {},
+        () = stop => tracing::info!("stopping; Azure finishes any running operation, and the next start carries on from there"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn reconcile(flags: &Flags, output: Output, dry_run: bool) -> Outcome {
+    let (arm, cluster, settings) = connect(flags).await?;
+    let mut reconciler = Reconciler::new(arm, Arc::new(cluster), settings);
+    if io::stderr().is_terminal() {
+        reconciler.progress = Arc::new(progress::Terminal::default());
+    }
+    let report = if dry_run {
+        reconciler.audit().await
+    } else {
+        reconciler.converge().await
+    };
+    match output {
+        Output::Text => print(&text::render(&report))?,
+        Output::Json => print(&(serde_json::to_string_pretty(&report)? + "\n"))?,
+    }
+    Ok(report.verdict().exit_status().into())
+}
+
+/// A reader that has gone, such as `head`, is no failure.
+fn print(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Starts listening at once, so that a signal during start-up is not lost.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

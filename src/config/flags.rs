@@ -1,0 +1,142 @@
+//! The flags that say which cluster to work on, and how.
+
+use std::path::PathBuf;
+
+use super::{CloudConfig, CredentialKind};
+use crate::model::arm::Sku;
+use crate::model::settings::StockSettings;
+use crate::model::{
+    Mode, OnPortConflict, ResourceGroup, ResourceId, ResourceKind, Settings, names,
+};
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Flags {
+    /// Who serves LoadBalancer Services that have no class
+    #[arg(long, env = "MASTERLB_MODE", value_enum, default_value_t)]
+    pub mode: Mode,
+
+    /// What to do when a Service's port collides with the API rule or another
+    #[arg(long, env = "MASTERLB_ON_PORT_CONFLICT", value_enum, default_value_t)]
+    pub on_port_conflict: OnPortConflict,
+
+    /// The kubeconfig [default: as kubectl; in a pod, the service account]
+    #[arg(
+        long,
+        env = "MASTERLB_KUBECONFIG",
+        value_name = "FILE",
+        help_heading = "Kubernetes"
+    )]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: its current one]
+    #[arg(
+        long,
+        env = "MASTERLB_CONTEXT",
+        value_name = "NAME",
+        help_heading = "Kubernetes"
+    )]
+    pub context: Option<String>,
+
+    /// The stock provider's --cluster-name [default: discovered, else "kubernetes"]
+    #[arg(long, env = "MASTERLB_CLUSTER_NAME", value_name = "NAME", value_parser = cluster_name, help_heading = "Kubernetes")]
+    pub cluster_name: Option<String>,
+
+    /// The port of the API servers [default: from the Endpoints of default/kubernetes]
+    #[arg(long, env = "MASTERLB_API_PORT", value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..), help_heading = "Kubernetes")]
+    pub api_port: Option<u16>,
+
+    /// The stock provider's azure.json [default: /etc/kubernetes/azure.json, if it exists]
+    #[arg(
+        long,
+        env = "MASTERLB_CLOUD_CONFIG",
+        value_name = "FILE",
+        help_heading = "Azure"
+    )]
+    pub cloud_config: Option<PathBuf>,
+
+    /// [default: from azure.json, else from the masters' providerIDs]
+    #[arg(long, env = "MASTERLB_SUBSCRIPTION", value_name = "ID", value_parser = path_segment, help_heading = "Azure")]
+    pub subscription: Option<String>,
+
+    /// [default: from azure.json, else from the masters' providerIDs]
+    #[arg(long, env = "MASTERLB_RESOURCE_GROUP", value_name = "NAME", value_parser = path_segment, help_heading = "Azure")]
+    pub resource_group: Option<String>,
+
+    /// How to sign in [default: from azure.json, else from the AZURE_* variables]
+    #[arg(
+        long,
+        env = "MASTERLB_CREDENTIAL",
+        value_enum,
+        value_name = "KIND",
+        help_heading = "Azure"
+    )]
+    pub credential: Option<CredentialKind>,
+
+    /// The resource ID of the load balancer for Services of its kind; repeatable [default: the masters']
+    #[arg(long, env = "MASTERLB_LOAD_BALANCER", value_name = "ID", value_delimiter = ',', value_parser = load_balancer_id, help_heading = "Azure")]
+    pub load_balancer: Vec<ResourceId>,
+}
+
+impl Flags {
+    pub fn settings(&self, config: &CloudConfig) -> Settings {
+        let from_file = Settings::from(config);
+        Settings {
+            mode: self.mode,
+            on_port_conflict: self.on_port_conflict,
+            cluster_name: self.cluster_name.clone(),
+            api_port: self.api_port,
+            load_balancers: self.load_balancer.clone(),
+            subscription: self.subscription.clone().or(from_file.subscription),
+            resource_group: self.resource_group.clone().or(from_file.resource_group),
+            stock: from_file.stock,
+        }
+    }
+}
+
+impl From<&CloudConfig> for Settings {
+    fn from(config: &CloudConfig) -> Self {
+        let sku = |name: &str| {
+            if name == "basic" {
+                Sku::Basic
+            } else {
+                Sku::Standard
+            }
+        };
+        Self {
+            subscription: config.subscription_id.clone(),
+            resource_group: config.resource_group.clone(),
+            stock: StockSettings {
+                load_balancer_name: config.load_balancer_name.clone(),
+                load_balancer_group: config.load_balancer_resource_group.clone(),
+                security_group_group: config.security_group_resource_group.clone(),
+                subnet_name: config.subnet_name.clone(),
+                sku: config.load_balancer_sku.as_deref().map(sku),
+                includes_masters: config.exclude_master_from_standard_lb == Some(false),
+                tags: config.tags.clone(),
+            },
+            ..Self::default()
+        }
+    }
+}
+
+fn cluster_name(text: &str) -> Result<String, &'static str> {
+    let accepted =
+        "use up to 80 letters, digits, '_', '.' and '-', with a letter or digit at each end";
+    names::is_valid(text)
+        .then(|| text.to_owned())
+        .ok_or(accepted)
+}
+
+fn path_segment(text: &str) -> Result<String, String> {
+    ResourceGroup::new(text, text)
+        .map(|_| text.to_owned())
+        .map_err(|error| error.to_string())
+}
+
+fn load_balancer_id(text: &str) -> Result<ResourceId, String> {
+    let id: ResourceId = text.parse().map_err(|error| format!("{error}"))?;
+    let is_one = id.kind() == Some(ResourceKind::LoadBalancer) && id == id.top_level();
+    is_one.then_some(id).ok_or_else(|| {
+        "the ID must end in /providers/Microsoft.Network/loadBalancers/NAME".to_owned()
+    })
+}

@@ -1,0 +1,101 @@
+//! Sends one write to Azure, on the condition that the resource is as it was read.
+
+use serde_json::Value;
+
+use crate::azure::{Arm, ArmError, ArmErrorKind, Precondition};
+use crate::model::arm::{LoadBalancer, Resource};
+use crate::model::finding::sentence;
+use crate::model::{AzureWrite, Failure, FailureKind, ResourceId, ResourceKind};
+
+/// Each join or leave of a neighbour can cost one.
+const MOST_RESENDS: usize = 20;
+
+pub async fn send(arm: &Arm, write: &AzureWrite) -> Result<(), Failure> {
+    match write {
+        AzureWrite::Create { id, body } => create(arm, id, body).await,
+        AzureWrite::Update { before, body } => update(arm, before, body)
+            .await
+            .map_err(|error| failure(&error)),
+        AzureWrite::Delete { before } => {
+            let etag = before.etag().unwrap_or_default();
+            arm.delete(&before.id, etag)
+                .await
+                .map_err(|error| failure(&error))
+        }
+    }
+}
+
+/// Azure may ignore `If-None-Match`, and a list may be stale. For a load balancer the two together
+/// would wipe one that exists, so its absence is checked first.
+async fn create(arm: &Arm, id: &ResourceId, body: &Value) -> Result<(), Failure> {
+    if id.kind() == Some(ResourceKind::LoadBalancer)
+        && arm
+            .get(id)
+            .await
+            .map_err(|error| failure(&error))?
+            .is_some()
+    {
+        let message = format!(
+            "Load balancer {} exists, though Azure did not list it.",
+            id.name()
+        );
+        return Err(Failure {
+            kind: FailureKind::Overtaken,
+            message,
+        });
+    }
+    arm.put(id, body, Precondition::Absent)
+        .await
+        .map_err(|error| failure(&error))
+}
+
+/// A NIC's join changes the etags of its load balancer and of the pool's other NICs. When that is
+/// all that happened, the plan still holds, and the write goes again with the new etag.
+async fn update(arm: &Arm, before: &Resource, body: &Value) -> Result<(), ArmError> {
+    let mut etag = before.etag().unwrap_or_default().to_owned();
+    let mut resends = 0;
+    loop {
+        let conflict = match arm.put(&before.id, body, Precondition::Etag(etag)).await {
+            Err(error) if error.kind() == ArmErrorKind::Conflict => error,
+            outcome => return outcome,
+        };
+        if resends == MOST_RESENDS || drops_a_pool(before, body) {
+            return Err(conflict);
+        }
+        resends += 1;
+        let fresh = arm
+            .get(&before.id)
+            .await?
+            .filter(|fresh| before.same_settings_as(fresh));
+        etag = fresh
+            .and_then(|fresh| Some(fresh["etag"].as_str()?.to_owned()))
+            .ok_or(conflict)?;
+    }
+}
+
+/// Here a join does matter: Azure would drop the pool with its new member in it.
+fn drops_a_pool(before: &Resource, body: &Value) -> bool {
+    let after = LoadBalancer::from(Resource::new(before.id.clone(), body.clone()));
+    LoadBalancer::from(before.clone())
+        .pools
+        .iter()
+        .any(|pool| after.pool(&pool.id).is_none())
+}
+
+pub fn failure(error: &ArmError) -> Failure {
+    let kind = match error.kind() {
+        // The right is missing on something that the body refers to, perhaps for one Service only.
+        ArmErrorKind::Forbidden if error.code() == Some("LinkedAuthorizationFailed") => {
+            FailureKind::Rejected
+        }
+        ArmErrorKind::Rejected | ArmErrorKind::NotFound => FailureKind::Rejected,
+        ArmErrorKind::Forbidden | ArmErrorKind::Unauthenticated => FailureKind::Denied,
+        ArmErrorKind::Conflict | ArmErrorKind::Busy => FailureKind::Overtaken,
+        ArmErrorKind::Throttled => FailureKind::Throttled,
+        ArmErrorKind::Unavailable => FailureKind::Passing,
+    };
+    Failure {
+        kind,
+        message: sentence(error),
+    }
+}

@@ -1,0 +1,220 @@
+//! The writes of one pass: those under way, and what became of the others.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::{Progress, apply};
+use crate::audit::report::ChangeReport;
+use crate::azure::Arm;
+use crate::cluster::Cluster;
+use crate::model::finding::sentence;
+use crate::model::{
+    Change, ClusterState, Code, Failure, FailureKind, Finding, Memory, ResourceId, ServiceChange,
+    Write,
+};
+
+const SERVICE_WRITES_AT_ONCE: usize = 16;
+/// After this many failures in a row, a Service is left alone for the rest of the pass.
+const SERVICE_ATTEMPTS: u32 = 5;
+/// The same write, accepted this often in a row, is evidently not holding.
+const MOST_REPEATS: u32 = 3;
+/// However long an operation runs, the rest of Azure is read again after this.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+pub struct Flight {
+    arm: Arm,
+    progress: Arc<dyn Progress>,
+    epoch: Instant,
+    tasks: JoinSet<(Change, Result<(), Failure>)>,
+    running: BTreeSet<ResourceId>,
+    /// Whether anything has happened since the round began that the next one could use.
+    has_news: bool,
+    repeats: BTreeMap<ResourceId, (Vec<String>, u32)>,
+    failing_services: BTreeMap<String, (u32, Finding)>,
+    pub made: Vec<ChangeReport>,
+}
+
+impl Flight {
+    pub fn new(arm: Arm, progress: Arc<dyn Progress>, epoch: Instant) -> Self {
+        Self {
+            arm,
+            progress,
+            epoch,
+            tasks: JoinSet::new(),
+            running: BTreeSet::new(),
+            has_news: false,
+            repeats: BTreeMap::new(),
+            failing_services: BTreeMap::new(),
+            made: Vec::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    /// Includes writes that ended after the last wait, since a read may have missed their outcome.
+    pub fn resources(&self) -> BTreeSet<ResourceId> {
+        self.running.clone()
+    }
+
+    pub fn refusals(&self) -> impl Iterator<Item = Finding> {
+        let given_up = self
+            .failing_services
+            .values()
+            .filter(|(attempts, _)| *attempts >= SERVICE_ATTEMPTS);
+        given_up.map(|(_, finding)| finding.clone())
+    }
+
+    pub fn drop_refused(&self, changes: &mut Vec<Change>) {
+        changes.retain(|change| match &change.write {
+            Write::Service(write) => self
+                .failing_services
+                .get(&write.uid)
+                .is_none_or(|(attempts, _)| *attempts < SERVICE_ATTEMPTS),
+            Write::Azure(_) => true,
+        });
+    }
+
+    /// Starts Azure's writes and completes Kubernetes'. Returns those started or completed.
+    pub async fn launch(&mut self, changes: Vec<Change>, cluster: &dyn Cluster) -> Vec<Change> {
+        let mut launched = Vec::new();
+        let mut to_services = Vec::new();
+        for change in changes {
+            match &change.write {
+                Write::Service(write) => to_services.push((write.clone(), change)),
+                Write::Azure(write) => {
+                    self.running.insert(write.id().clone());
+                    self.progress.started(&ChangeReport::from(&change));
+                    launched.push(change.clone());
+                    let (arm, write) = (self.arm.clone(), write.clone());
+                    self.tasks
+                        .spawn(async move { (change, apply::send(&arm, &write).await) });
+                }
+            }
+        }
+        self.has_news = !to_services.is_empty();
+        let send = async |(write, change): (ServiceChange, Change)| {
+            (cluster.apply(&write).await, write, change)
+        };
+        let mut outcomes = futures::stream::iter(to_services)
+            .map(send)
+            .buffered(SERVICE_WRITES_AT_ONCE);
+        while let Some((outcome, write, change)) = outcomes.next().await {
+            let Err(error) = outcome else {
+                self.failing_services.remove(&write.uid);
+                self.record(&change);
+                launched.push(change);
+                continue;
+            };
+            let earlier = self
+                .failing_services
+                .get(&write.uid)
+                .map_or(0, |(attempts, _)| *attempts);
+            let attempts = if error.is_conflict() {
+                earlier + 1
+            } else {
+                SERVICE_ATTEMPTS
+            };
+            let remedy =
+                "Check masterlb's rights on Services, and whatever else admits or edits this one.";
+            let finding = Code::WriteFailed
+                .because(sentence(&error), remedy)
+                .error(&write.key);
+            self.failing_services.insert(write.uid, (attempts, finding));
+        }
+        launched
+    }
+
+    /// Returns when all writes have ended, or when there is news and the rest are taking long.
+    pub async fn wait(
+        &mut self,
+        patience: Duration,
+        cluster: &dyn Cluster,
+        memory: &mut Memory,
+        state: &ClusterState,
+    ) {
+        let mut until = Instant::now()
+            + if self.has_news {
+                patience
+            } else {
+                LONGEST_WAIT
+            };
+        loop {
+            tokio::select! {
+                biased;
+                ended = self.tasks.join_next() => {
+                    let Some(ended) = ended else { return };
+                    let (change, outcome) = ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                    self.land(&change, outcome, memory, state);
+                    until = Instant::now() + patience;
+                }
+                () = cluster.changed() => until = until.min(Instant::now() + patience),
+                () = sleep_until(until) => return,
+            }
+        }
+    }
+
+    fn land(
+        &mut self,
+        change: &Change,
+        outcome: Result<(), Failure>,
+        memory: &mut Memory,
+        state: &ClusterState,
+    ) {
+        let Some(id) = change.azure().map(|write| write.id()) else {
+            return;
+        };
+        self.running.remove(id);
+        let outcome = match outcome {
+            Ok(()) => {
+                self.record(change);
+                self.check_repeats(id, change)
+            }
+            Err(failure) => {
+                self.progress
+                    .ended(&ChangeReport::from(change), Some(&failure));
+                Err(failure)
+            }
+        };
+        match outcome {
+            Ok(()) => memory.succeeded(id, &change.services),
+            Err(failure) => {
+                memory.failed(id, &change.services, failure, state, self.epoch.elapsed())
+            }
+        }
+    }
+
+    fn record(&mut self, change: &Change) {
+        let report = ChangeReport::from(change);
+        self.progress.ended(&report, None);
+        self.made.push(report);
+    }
+
+    fn check_repeats(&mut self, id: &ResourceId, change: &Change) -> Result<(), Failure> {
+        let (details, count) = self.repeats.entry(id.clone()).or_default();
+        *count = if *details == change.details {
+            *count + 1
+        } else {
+            1
+        };
+        details.clone_from(&change.details);
+        if *count < MOST_REPEATS {
+            return Ok(());
+        }
+        let message = format!(
+            "Azure accepts the same change to {} {} again and again, but it does not last.",
+            id.noun(),
+            id.name()
+        );
+        Err(Failure {
+            kind: FailureKind::Undone,
+            message,
+        })
+    }
+}

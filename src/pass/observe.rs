@@ -1,0 +1,46 @@
+//! Reads the lists that `model::scope` asks for, side by side, until it asks for no more.
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::apply::failure;
+use crate::azure::Arm;
+use crate::model::arm::Resource;
+use crate::model::{Home, Listing, Snapshot};
+
+/// A list that fails is recorded as unread. Whether that stops the round is the planner's matter.
+pub async fn read_azure(arm: &Arm, snapshot: &mut Snapshot) {
+    let Snapshot {
+        settings,
+        cluster,
+        azure,
+        ..
+    } = snapshot;
+    let Ok(home) = Home::find(settings, cluster) else {
+        return;
+    };
+    loop {
+        let listings = home.still_to_read(settings, cluster, azure);
+        if listings.is_empty() {
+            return;
+        }
+        let read = async |listing: Listing| (arm.list(&listing.group, listing.kind).await, listing);
+        for (outcome, listing) in join_all(listings.into_iter().map(read)).await {
+            match outcome {
+                Ok(resources) => {
+                    resources
+                        .into_iter()
+                        .filter_map(identify)
+                        .for_each(|resource| azure.insert(resource));
+                    azure.listed.insert(listing);
+                }
+                Err(error) => _ = azure.unread.insert(listing, failure(&error)),
+            }
+        }
+    }
+}
+
+/// Skips a resource whose ID is not safe in a URL. Nothing that masterlb follows can refer to it.
+fn identify(json: Value) -> Option<Resource> {
+    Some(Resource::new(json["id"].as_str()?.parse().ok()?, json))
+}

@@ -1,0 +1,35 @@
+//! How a pass shows what it is doing. Azure's writes take up to a minute each.
+
+use crate::audit::report::ChangeReport;
+use crate::model::Failure;
+
+pub trait Progress: Send + Sync {
+    /// Only for Azure's writes; Kubernetes' are over at once.
+    fn started(&self, change: &ChangeReport);
+    fn ended(&self, change: &ChangeReport, failure: Option<&Failure>);
+    fn waiting(&self, what: &str);
+    fn done(&self) {}
+}
+
+pub struct Logged;
+
+impl Progress for Logged {
+    fn started(&self, change: &ChangeReport) {
+        tracing::info!(action = ?change.action, resource = change.title, summary = change.summary, "writing");
+    }
+
+    fn ended(&self, change: &ChangeReport, failure: Option<&Failure>) {
+        match failure {
+            None => tracing::info!(resource = change.title, "written"),
+            Some(failure) => tracing::warn!(
+                resource = change.title,
+                cause = failure.message,
+                "not written"
+            ),
+        }
+    }
+
+    fn waiting(&self, what: &str) {
+        tracing::info!(what, "waiting");
+    }
+}
