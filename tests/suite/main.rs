@@ -4,4 +4,5 @@ mod arm_client;
 mod mock_arm;
 mod real;
 mod recordings;
+mod serving;
 mod support;

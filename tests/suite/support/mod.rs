@@ -1,4 +1,6 @@
 //! What the tests share.
 
 pub mod apiserver;
+pub mod judge;
 pub mod trace;
+pub mod world;
