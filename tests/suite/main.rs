@@ -1,6 +1,7 @@
 //! Integration tests, linked as one binary.
 
 mod arm_client;
+mod cli;
 mod mock_arm;
 mod real;
 mod recordings;

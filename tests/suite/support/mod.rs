@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod apiserver;
+pub mod binary;
 pub mod judge;
 pub mod trace;
 pub mod world;

@@ -1,0 +1,79 @@
+//! Mistakes on the command line and in the files that it names.
+
+use masterlb::mock::{Layout, MockArm, Options};
+
+use crate::support::binary::{CLOUD_CONFIG, KUBECONFIG, Masterlb};
+
+/// Each command must stop with status 1 and one line, which does not quote the files' secret.
+async fn assert_stops(masterlb: &Masterlb, cause: &str, way_out: &str) {
+    for command in ["run", "reconcile", "reconcile --dry-run --output json"] {
+        let end = masterlb.output(command).await;
+        end.exits(1).says(cause).says(way_out).never_says("hunter2");
+        assert_eq!((&*end.stdout, end.stderr.lines().count()), ("", 1));
+    }
+}
+
+#[tokio::test]
+async fn wrong_usage_is_status_2_and_names_the_mistake() {
+    let masterlb = Masterlb::unconfigured();
+    for (arguments, hint) in [
+        ("", "Usage:"),
+        ("reconsile", "'reconcile'"),
+        ("--mode owner reconcile", "--mode"),
+        ("reconcile --mode boss", "companion, owner"),
+        ("reconcile --output yaml", "text, json"),
+        ("reconcile --resync-seconds 5", "--resync-seconds"),
+        ("reconcile --api-port 0", "--api-port"),
+        ("reconcile --load-balancer demo", "--load-balancer"),
+        ("reconcile --resource-group a/b", "--resource-group"),
+        ("run --resync-seconds 0", "--resync-seconds"),
+        ("run --on-port-conflict ignore", "node-port, refuse"),
+        ("mock-arm --layout aks", "aks-engine"),
+    ] {
+        let end = masterlb.output(arguments).await;
+        assert_eq!(end.exits(2).says(hint).stdout, "", "{arguments}");
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_variable_is_wrong_usage_too() {
+    for variable in ["MASTERLB_MODE", "MASTERLB_DRY_RUN", "MASTERLB_API_PORT"] {
+        let masterlb = Masterlb::unconfigured().with(variable, "perhaps");
+        masterlb.output("reconcile").await.exits(2).says("perhaps");
+    }
+}
+
+#[tokio::test]
+async fn a_missing_or_broken_cloud_config_is_named_and_never_quoted() {
+    let masterlb = Masterlb::unconfigured();
+    assert_stops(&masterlb, "azure.json", "check the path").await;
+    for (content, cause, way_out) in [
+        ("{\n\"aadClientSecret\": \"hunter2\" oops", "line 2", "JSON"),
+        (r#"{"cloud": "hunter2"}"#, "cloud", "AzurePublicCloud"),
+        (
+            r#"{"loadBalancerSku": "hunter2"}"#,
+            "loadBalancerSku",
+            "standard",
+        ),
+        ("{}", "credential", "aadClientSecret"),
+    ] {
+        assert_stops(&masterlb.with_file(CLOUD_CONFIG, content), cause, way_out).await;
+    }
+}
+
+#[tokio::test]
+async fn a_missing_or_broken_kubeconfig_is_named_and_azure_is_not_called() {
+    let mock = MockArm::start(&Layout::default(), Options::default()).await;
+    let mock = mock.unwrap();
+    let masterlb = Masterlb::against(&mock);
+    assert_stops(&masterlb, "no such file", "--kubeconfig").await;
+    for (content, cause) in [
+        ("users:\n- user: {token: hunter2", "malformed at line"),
+        ("users: hunter2", "malformed at line 1"),
+        ("kind: Config", "no context"),
+    ] {
+        let broken = masterlb.with_file(KUBECONFIG, content);
+        assert_stops(&broken, cause, "--kubeconfig").await;
+    }
+    assert!(mock.calls().is_empty());
+}

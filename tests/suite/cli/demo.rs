@@ -1,0 +1,15 @@
+//! `masterlb demo`
+
+use crate::support::binary::Masterlb;
+
+#[tokio::test]
+async fn the_demo_repairs_its_cluster_with_nothing_configured() {
+    let end = Masterlb::unconfigured().output("demo").await;
+    assert_eq!(end.exits(0).stderr, "");
+    // Writes that are sent side by side end in any order.
+    let mut lines: Vec<&str> = end.stdout.lines().collect();
+    lines
+        .chunk_by_mut(|a, b| a.ends_with(": done") && b.ends_with(": done"))
+        .for_each(<[_]>::sort);
+    insta::assert_snapshot!("demo", lines.join("\n"));
+}

@@ -1,0 +1,5 @@
+//! What a user sees of the commands, as far as that needs no API server.
+
+mod bad_input;
+mod demo;
+mod mock_arm;
