@@ -5,5 +5,6 @@ mod cli;
 mod mock_arm;
 mod real;
 mod recordings;
+mod schema_bodies;
 mod serving;
 mod support;

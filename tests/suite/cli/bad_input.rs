@@ -55,7 +55,7 @@ async fn a_missing_or_broken_cloud_config_is_named_and_never_quoted() {
             "loadBalancerSku",
             "standard",
         ),
-        ("{}", "credential", "aadClientSecret"),
+        ("{}", "no Azure credential", "AZURE_CLIENT_SECRET"),
     ] {
         assert_stops(&masterlb.with_file(CLOUD_CONFIG, content), cause, way_out).await;
     }

@@ -3,3 +3,4 @@
 mod bad_input;
 mod demo;
 mod mock_arm;
+mod reports;

@@ -4,4 +4,7 @@
 mod cluster;
 mod kubeconfig;
 mod objects;
+mod reconcile;
+mod run;
+mod stage;
 mod watch;

@@ -1,0 +1,173 @@
+//! `masterlb reconcile`, end to end: what scripts rely on, and each way to sign in or fail to.
+
+use std::net::TcpListener;
+
+use masterlb::mock::{CLIENT_ID, CLIENT_SECRET, CallKind, TENANT_ID};
+use serde_json::{Value, json};
+
+use super::stage::{MASTERS, Stage};
+use crate::support::apiserver::{ApiServer, on_each_kubernetes};
+use crate::support::binary::{CLOUD_CONFIG, ENVIRONMENT_FILE, KUBECONFIG};
+use crate::support::world::{annotate, service};
+
+const AUDIT: &str = "reconcile --mode owner --dry-run";
+const APPLY: &str = "reconcile --mode owner";
+
+on_each_kubernetes!(reconcile_tells_scripts_and_people_how_things_stand);
+async fn reconcile_tells_scripts_and_people_how_things_stand(server: ApiServer) {
+    let mut stage = Stage::new(server).await;
+    stage.create(service("gateway", &[6443])).await;
+    pending_changes_are_status_3(&stage).await;
+    variables_stand_in_for_flags(&stage).await;
+    a_wrong_secret_is_status_1(&stage).await;
+    an_unreachable_azure_is_status_1(&stage).await;
+    refused_kubernetes_users_are_status_1(&stage).await;
+    assert_eq!(stage.writes(), [""; 0]);
+
+    convergence_is_status_0(&stage).await;
+    a_managed_identity_signs_in(&stage).await;
+    variables_and_nodes_stand_in_for_the_cloud_config(&stage).await;
+    a_refused_service_is_status_4(&stage).await;
+
+    stage.server.stop();
+    let end = stage.masterlb.output(APPLY).await;
+    end.exits(1).says("Kubernetes API at https://127.0.0.1:");
+    end.says("--kubeconfig").never_says("masterlb-token");
+}
+
+fn only<'a>(items: &'a Value, field: &str, value: &str) -> &'a Value {
+    let all = items.as_array().unwrap().iter();
+    let found: Vec<_> = all.filter(|item| item[field] == value).collect();
+    assert_eq!(found.len(), 1, "{field} {value} in {items:#}");
+    found[0]
+}
+
+async fn pending_changes_are_status_3(stage: &Stage) {
+    let end = (stage.masterlb.output(&format!("{AUDIT} --output json"))).await;
+    let report = end.exits(3).json();
+    assert_eq!(report["version"], 1);
+    assert_eq!(report["complete"], true);
+    let gateway = json!({
+        "namespace": "default", "name": "gateway", "owner": "masterlb",
+        "addresses": [], "backends": [], "reachable": false,
+    });
+    assert_eq!(report["services"], json!([gateway]));
+    let conflict = only(&report["findings"], "code", "ApiPortConflict");
+    assert_eq!(conflict["object"], "Service/default/gateway");
+    assert_eq!(conflict["severity"], "warning");
+    assert_eq!(conflict["fixedByPlan"], true);
+    assert!(conflict["message"].as_str().unwrap().contains("6443"));
+    assert_ne!(conflict["remedy"].as_str().unwrap(), "");
+    let address = only(&report["changes"], "action", "create");
+    let resource = address["resource"].as_str().unwrap();
+    assert!(resource.starts_with("/subscriptions/") && resource.contains("/publicIPAddresses/"));
+    assert!(address["summary"].as_str().unwrap().contains("gateway"));
+}
+
+async fn variables_stand_in_for_flags(stage: &Stage) {
+    let masterlb = (stage.masterlb.with("MASTERLB_MODE", "owner"))
+        .with("MASTERLB_DRY_RUN", "1")
+        .with("MASTERLB_OUTPUT", "json")
+        .with("MASTERLB_ON_PORT_CONFLICT", "refuse")
+        .with("MASTERLB_KUBECONFIG", stage.server.kubeconfig())
+        .with(KUBECONFIG, "absent");
+    let report = masterlb.output("reconcile").await.exits(4).json();
+    let conflict = only(&report["findings"], "code", "ApiPortConflict");
+    assert_eq!(conflict["severity"], "error");
+    let flag_wins = "reconcile --on-port-conflict node-port";
+    masterlb.output(flag_wins).await.exits(3);
+}
+
+async fn a_wrong_secret_is_status_1(stage: &Stage) {
+    let masterlb = stage.masterlb.with("AZURE_CLIENT_SECRET", "hunter2");
+    let verbose = masterlb.with("MASTERLB_LOG", "trace");
+    let end = verbose.output(&format!("{AUDIT} --output json")).await;
+    end.exits(1).never_says("hunter2");
+    end.says("Invalid client secret").says("aadClientSecret");
+    assert_eq!(end.json()["complete"], false);
+}
+
+async fn an_unreachable_azure_is_status_1(stage: &Stage) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let closed = listener.local_addr().unwrap().to_string();
+    drop(listener);
+    let mut environment = stage.mock.environment();
+    environment["resourceManagerEndpoint"] = json!(format!("https://{closed}/"));
+    let masterlb = stage.masterlb.with_file(ENVIRONMENT_FILE, environment);
+    let end = masterlb.output(AUDIT).await;
+    end.exits(1).says(&closed).says("refused");
+    end.says("What to do:").never_says("Converged");
+}
+
+async fn refused_kubernetes_users_are_status_1(stage: &Stage) {
+    for (user, way_out) in [("stranger", "Renew the token"), ("limited", "ClusterRole")] {
+        let masterlb = (stage.masterlb).with(KUBECONFIG, stage.server.kubeconfig_for(user));
+        let end = masterlb.output(APPLY).await;
+        end.exits(1).says(way_out);
+        end.never_says(&format!("{user}-token"));
+    }
+}
+
+async fn convergence_is_status_0(stage: &Stage) {
+    let end = (stage.masterlb.output(&format!("{APPLY} --output json"))).await;
+    let report = end.exits(0).json();
+    assert!(end.stderr.contains("writing"), "{}", end.stderr);
+    assert!(!end.stderr.contains('\x1b'), "colour is for terminals");
+    let address = stage.serving("gateway").await.unwrap();
+    let gateway = only(&report["services"], "name", "gateway");
+    assert_eq!(gateway["addresses"], json!([address]));
+    assert_eq!(gateway["backends"], json!(MASTERS));
+    assert_eq!(gateway["reachable"], true);
+    stage.until_event("gateway", "EnsuredLoadBalancer").await;
+
+    let writes = stage.writes();
+    for command in [APPLY, AUDIT] {
+        let text = stage.masterlb.output(command).await.exits(0).stdout.clone();
+        assert!(text.starts_with("Services\n"), "{text}");
+        assert!(text.ends_with("No changes. Converged.\n"), "{text}");
+    }
+    assert_eq!(stage.writes(), writes);
+}
+
+/// With a Resource Manager on loopback, the token is asked for there.
+async fn a_managed_identity_signs_in(stage: &Stage) {
+    let mut config = stage.mock.cloud_config();
+    config["useManagedIdentityExtension"] = json!(true);
+    let by_file = stage.masterlb.with_file(CLOUD_CONFIG, config);
+    let by_flag = (stage.masterlb).with("MASTERLB_CREDENTIAL", "managed-identity");
+    for masterlb in [by_file, by_flag] {
+        stage.mock.clear_calls();
+        masterlb.output(AUDIT).await.exits(0);
+        assert_eq!(stage.calls(CallKind::Token, ""), 1);
+        assert_eq!(stage.calls(CallKind::Token, "/metadata/identity/"), 1);
+    }
+}
+
+/// The file must still name the cloud: with none at all, masterlb would call the public one.
+async fn variables_and_nodes_stand_in_for_the_cloud_config(stage: &Stage) {
+    let cloud = json!({"cloud": "AzureStackCloud", "disableAzureStackCloud": true});
+    let masterlb = (stage.masterlb.with_file(CLOUD_CONFIG, cloud))
+        .with("AZURE_TENANT_ID", TENANT_ID)
+        .with("AZURE_CLIENT_ID", CLIENT_ID)
+        .with("AZURE_CLIENT_SECRET", CLIENT_SECRET);
+    stage.create(service("web", &[80])).await;
+    masterlb.output(APPLY).await.exits(0);
+    assert!(stage.serving("web").await.is_some());
+}
+
+async fn a_refused_service_is_status_4(stage: &Stage) {
+    let mut typo = service("typo", &[80]);
+    annotate(&mut typo, "azure-load-balancer-internal", "yes");
+    stage.create(typo).await;
+    stage.create(service("sound", &[80])).await;
+    for command in [AUDIT, APPLY] {
+        let end = stage.masterlb.output(command).await;
+        end.exits(4).says("InvalidService: Service/default/typo");
+    }
+    assert!(stage.serving("sound").await.is_some());
+    assert_eq!(stage.serving("typo").await, None);
+    let event = stage.until_event("typo", "InvalidService").await;
+    assert_eq!(event["type"], "Warning");
+    let message = event["message"].as_str().unwrap();
+    assert!(message.contains("azure-load-balancer-internal") && message.contains("\"true\""));
+}

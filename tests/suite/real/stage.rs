@@ -1,0 +1,111 @@
+//! The real binary between a real API server and the mock of Azure.
+
+use masterlb::mock::{CallKind, Layout, MockArm, Options};
+use serde_json::{Value, json};
+
+use crate::support::apiserver::{ApiServer, eventually};
+use crate::support::binary::{KUBECONFIG, Masterlb};
+use crate::support::judge;
+
+pub const MASTERS: [&str; 3] = ["demo-master-0", "demo-master-1", "demo-master-2"];
+
+pub struct Stage {
+    pub server: ApiServer,
+    pub mock: MockArm,
+    pub masterlb: Masterlb,
+    /// Given to every Service that is created.
+    pub class: Option<&'static str>,
+}
+
+pub fn key(name: &str) -> String {
+    format!("default/{name}")
+}
+
+impl Stage {
+    pub async fn new(server: ApiServer) -> Self {
+        let layout = Layout::default();
+        let mock = MockArm::start(&layout, Options::default()).await.unwrap();
+        for object in layout.nodes().into_iter().chain([layout.api_endpoints()]) {
+            server.create(object).await;
+        }
+        Self {
+            masterlb: Masterlb::against(&mock).with(KUBECONFIG, server.kubeconfig()),
+            class: None,
+            server,
+            mock,
+        }
+    }
+
+    /// With a ready pod.
+    pub async fn create(&self, mut service: Value) {
+        let subset = json!({
+            "addresses": [{"ip": "10.244.0.7", "nodeName": MASTERS[0]}], "ports": [{"port": 80}],
+        });
+        let metadata = json!({"name": service["metadata"]["name"]});
+        let pods = json!({"kind": "Endpoints", "metadata": metadata, "subsets": [subset]});
+        self.server.create(pods).await;
+        service["spec"]["loadBalancerClass"] = json!(self.class);
+        self.server.create(service).await;
+    }
+
+    pub async fn edit(&self, name: &str, patch: Value) {
+        self.server.patch("Service", &key(name), patch).await;
+    }
+
+    pub async fn service(&self, name: &str) -> Value {
+        self.server.get("Service", &key(name)).await.expect(name)
+    }
+
+    /// Waits for the Service to go, which its finalizer allows only after the clean-up.
+    pub async fn delete(&self, name: &str) {
+        self.server.delete("Service", &key(name)).await;
+        let is_gone = async || {
+            let service = self.server.get("Service", &key(name)).await;
+            service.is_none().then_some(())
+        };
+        eventually(&format!("{name} is gone"), is_gone).await;
+    }
+
+    /// The Service's address, if each of its ports reaches every master there.
+    pub async fn serving(&self, name: &str) -> Option<String> {
+        let service = self.service(name).await;
+        let nodes = judge::served_by(&self.mock.state(), &service).ok()?;
+        judge::address(&service).filter(|_| nodes == MASTERS)
+    }
+
+    pub async fn until_served(&self, name: &str) -> String {
+        let what = format!("{name} is served");
+        eventually(&what, async || self.serving(name).await).await
+    }
+
+    pub async fn until_event(&self, name: &str, reason: &str) -> Value {
+        let find = async || {
+            let events = self.server.events(&key(name)).await;
+            events.into_iter().find(|event| event["reason"] == reason)
+        };
+        eventually(&format!("{name} has the Event {reason}"), find).await
+    }
+
+    /// Waits until a whole pass lies between two readings of Azure.
+    pub async fn until_resynced(&self) {
+        let readings = || self.calls(CallKind::Read, "/loadBalancers");
+        let enough = readings() + 3;
+        let has_read = async || (readings() >= enough).then_some(());
+        eventually("Azure is read again", has_read).await;
+    }
+
+    pub fn calls(&self, kind: CallKind, path: &str) -> usize {
+        let calls = self.mock.calls().into_iter();
+        (calls.filter(|call| call.kind == kind && call.path.contains(path))).count()
+    }
+
+    /// Every write that masterlb has tried, accepted or not: in Azure, then in Kubernetes.
+    pub fn writes(&self) -> Vec<String> {
+        let is_read = |request: &str| ["get ", "list ", "watch "].map(|v| request.starts_with(v));
+        let mut requests = self.server.requests();
+        requests.retain(|request| !is_read(request).contains(&true));
+        let calls = self.mock.calls().into_iter();
+        let azure = calls.filter(|call| call.kind == CallKind::Write);
+        azure.map(|call| call.to_string()).chain(requests).collect()
+    }
+}

@@ -1,0 +1,115 @@
+//! Collects what masterlb sends to Azure, for the schema check in `tests/schema`.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::{env, fs};
+
+use masterlb::mock::Call;
+use serde_json::{Value, json};
+
+use crate::support::world::{World, annotate, internal, service};
+
+/// Between them the bodies must hold all of these, or the check would pass for want of material.
+const EXPECTED: &[&str] = &[
+    r#""name":"Standard""#,
+    r#""name":"Basic""#,
+    r#""publicIPAllocationMethod":"Static""#,
+    r#""privateIPAllocationMethod":"Static""#,
+    r#""privateIPAllocationMethod":"Dynamic""#,
+    r#""protocol":"Http""#,
+    r#""protocol":"Https""#,
+    r#""protocol":"Udp""#,
+    r#""loadDistribution":"SourceIP""#,
+    r#""idleTimeoutInMinutes":25"#,
+    r#""enableFloatingIP":true"#,
+    r#""enableTcpReset":true"#,
+    r#""disableOutboundSnat":true"#,
+    r#""frontendPort":1123"#,
+    r#""sourceAddressPrefixes":["192.0.2.0/24","#,
+    r#""sourceAddressPrefix":"AzureCloud""#,
+    r#""access":"Deny""#,
+    r#""team":"edge""#,
+];
+
+struct Sent {
+    kind: String,
+    body: Arc<Value>,
+    before: Option<Value>,
+}
+
+fn services(layout: &str, api_port: u16) -> Vec<Value> {
+    let mut web = service("web", &[80, 8443]);
+    web["spec"]["sessionAffinity"] = json!("ClientIP");
+    web["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24", "198.51.100.0/24"]);
+    let mut annotations = vec![
+        ("azure-allowed-service-tags", "AzureCloud"),
+        ("azure-deny-all-except-load-balancer-source-ranges", "true"),
+        ("azure-load-balancer-tcp-idle-timeout", "25"),
+        ("port_80_health-probe_request-path", "/ready"),
+    ];
+    if !layout.ends_with("basic") {
+        annotations.push(("port_8443_health-probe_protocol", "https"));
+    }
+    for (key, value) in annotations {
+        annotate(&mut web, key, value);
+    }
+    let mut local = service("local", &[81]);
+    local["spec"]["externalTrafficPolicy"] = json!("Local");
+    let mut all = vec![web, local, service("gateway", &[api_port])];
+    // There, TCP alone brings an egress rule for UDP, and an internal Service would be refused.
+    if layout != "no-lb" {
+        let mut dns = service("dns", &[53]);
+        dns["spec"]["ports"][0]["protocol"] = json!("UDP");
+        let mut fixed = internal(service("fixed", &[8081]));
+        fixed["spec"]["loadBalancerIP"] = json!("10.240.0.99");
+        all.extend([dns, fixed, internal(service("inside", &[8080]))]);
+    }
+    all
+}
+
+/// Serves the Services and deletes them again.
+async fn bodies_sent_on(layout: &str) -> Vec<Sent> {
+    let mut world = World::named(layout).await;
+    world.settings.stock.tags = [("team".into(), "edge".into())].into();
+    let states = Arc::new(Mutex::new(vec![world.mock.state()]));
+    let seen = Arc::clone(&states);
+    (world.mock).after_write(move |state| seen.lock().unwrap().push(state.clone()));
+
+    let services = services(layout, world.layout.api_port());
+    let names = || (services.iter()).map(|service| service["metadata"]["name"].as_str().unwrap());
+    services.iter().for_each(|s| world.apply(s.clone()));
+    world.converge().await;
+    names().for_each(|name| world.assert_served(name));
+    names().for_each(|name| world.delete(name));
+    world.converge().await;
+
+    let states = states.lock().unwrap();
+    let writes = world.mock.accepted_writes().into_iter().zip(&*states);
+    let puts = writes.filter(|(call, _): &(Call, _)| call.method == "PUT");
+    puts.map(|(call, state)| Sent {
+        kind: call.path.rsplit('/').nth(1).unwrap().into(),
+        before: state.get(&call.path),
+        body: call.body,
+    })
+    .collect()
+}
+
+#[tokio::test]
+async fn the_bodies_for_the_schema_check_use_all_that_masterlb_can_write() {
+    let folder = env::var_os("MASTERLB_SCHEMA_BODIES");
+    let mut all = String::new();
+    for layout in ["kubeadm", "no-lb", "aks-engine-basic"] {
+        for (index, sent) in bodies_sent_on(layout).await.iter().enumerate() {
+            all += &sent.body.to_string();
+            let Some(folder) = &folder else { continue };
+            let stem = Path::new(folder).join(format!("{}--{layout}-{index}", sent.kind));
+            let write = |extension, body: &Value| {
+                fs::write(stem.with_extension(extension), format!("{body:#}")).unwrap();
+            };
+            write("json", &sent.body);
+            sent.before.iter().for_each(|b| write("before.json", b));
+        }
+    }
+    let missing: Vec<_> = EXPECTED.iter().filter(|e| !all.contains(*e)).collect();
+    assert!(missing.is_empty(), "never sent: {missing:?}");
+}
