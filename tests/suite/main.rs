@@ -2,6 +2,7 @@
 
 mod arm_client;
 mod cli;
+mod field_cases;
 mod mock_arm;
 mod real;
 mod recordings;

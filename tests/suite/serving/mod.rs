@@ -1,3 +1,16 @@
 //! What a Service's author can ask for, on each layout that masterlb supports.
 
+mod addresses;
+mod brake;
+mod cost;
+mod drift;
+mod edits;
+mod events;
+mod invalid;
+pub mod kit;
 mod layouts;
+mod nodes;
+mod ownership;
+mod placement;
+mod ports;
+mod sources;
