@@ -4,6 +4,8 @@ mod arm_client;
 mod cli;
 mod field_cases;
 mod mock_arm;
+mod planner;
+mod promises;
 mod real;
 mod recordings;
 mod schema_bodies;

@@ -1,0 +1,300 @@
+//! Changes that a faulty planner might make, and the guard's reason for holding each back.
+
+use masterlb::mock::Layout;
+use masterlb::model::arm::Resource;
+use masterlb::model::cluster::ServiceEdit;
+use masterlb::model::{
+    AzureWrite, Change, Code, Listing, Mode, ServiceChange, Snapshot, Topology, Write,
+};
+use masterlb::plan::Plan;
+use masterlb::plan::guard::{self, Violation};
+use serde_json::{Value, json};
+
+use crate::promises::story::{self, entries};
+use crate::support::world::service;
+
+const LB: &str = "demo-public-lb";
+const NIC: &str = "demo-master-nic-0";
+const NSG: &str = "demo-nsg";
+
+/// A converged cluster that serves `web`, whose entries are the last of their kind.
+struct Served(Snapshot);
+
+impl Served {
+    async fn new() -> Self {
+        Self::on(Layout::default()).await
+    }
+
+    async fn on(layout: Layout) -> Self {
+        let world = story::serving(layout, [service("web", &[80])]).await;
+        Self(super::snapshot(&world).await)
+    }
+
+    fn resource(&self, name: &str) -> Resource {
+        let mut all = super::resources(&self.0.azure);
+        all.find(|it| it.id.name() == name).unwrap().clone()
+    }
+
+    fn public_ip(&self) -> String {
+        self.0.cluster.services[0]
+            .prefix()
+            .public_ip(Layout::CLUSTER_NAME)
+    }
+
+    /// Changes what was read.
+    fn reread(&mut self, name: &str, edit: impl FnOnce(&mut Value)) {
+        let old = self.resource(name);
+        let mut json = old.body();
+        edit(&mut json);
+        self.0.azure.insert(Resource::new(old.id, json));
+    }
+
+    fn update(&self, name: &str, edit: impl FnOnce(&mut Value)) -> Change {
+        let before = self.resource(name);
+        let mut body = before.body();
+        edit(&mut body);
+        self.change(Write::Azure(AzureWrite::Update { before, body }))
+    }
+
+    fn delete(&self, name: &str) -> Change {
+        let before = self.resource(name);
+        self.change(Write::Azure(AzureWrite::Delete { before }))
+    }
+
+    fn publish(&self, address: std::net::IpAddr) -> Change {
+        let web = self.0.cluster.services[0].clone();
+        self.change(Write::Service(ServiceChange {
+            key: web.key,
+            uid: web.uid,
+            resource_version: web.resource_version,
+            edit: ServiceEdit::Ingress(vec![address]),
+        }))
+    }
+
+    fn change(&self, write: Write) -> Change {
+        let services = [self.0.cluster.services[0].prefix()].into();
+        Change {
+            write,
+            details: Vec::new(),
+            services,
+        }
+    }
+
+    /// An edit that is masterlb's to make.
+    fn harmless(&self) -> Change {
+        self.update(LB, |lb| our_rule(lb)["idleTimeoutInMinutes"] = json!(9))
+    }
+
+    fn check(&self, change: &Change) -> Result<(), Violation> {
+        guard::check(&Topology::new(&self.0).unwrap(), change)
+    }
+
+    #[track_caller]
+    fn assert_endangers_api(&self, change: &Change, how: &str) {
+        let verdict = self.check(change);
+        let is_caught = matches!(verdict, Err(Violation::Api(reason)) if reason.contains(how));
+        assert!(is_caught, "{verdict:?}");
+    }
+}
+
+fn our_rule(lb: &mut Value) -> &mut Value {
+    &mut entries(lb, "loadBalancingRules").last_mut().unwrap()["properties"]
+}
+
+fn api_rule(lb: &mut Value) -> &mut Value {
+    &mut entries(lb, "loadBalancingRules")[0]["properties"]
+}
+
+fn pools(nic: &mut Value) -> &mut Vec<Value> {
+    entries(
+        &mut entries(nic, "ipConfigurations")[0],
+        "loadBalancerBackendAddressPools",
+    )
+}
+
+#[tokio::test]
+async fn a_change_to_anything_foreign_is_held_back() {
+    let mut it = Served::new().await;
+    assert_eq!(it.check(&it.harmless()), Ok(()));
+    let overwrite = AzureWrite::Create {
+        id: it.resource(LB).id,
+        body: json!({}),
+    };
+    let changes = [
+        it.update(LB, |lb| api_rule(lb)["enableFloatingIP"] = json!(true)),
+        it.update(LB, |lb| api_rule(lb)["futureSetting"] = Value::Null),
+        it.update(LB, |lb| entries(lb, "inboundNatRules").clear()),
+        it.update(LB, |lb| lb["tags"] = json!({})),
+        it.update(NSG, |group| _ = entries(group, "securityRules").remove(0)),
+        it.update(NIC, |nic| _ = pools(nic).remove(0)),
+        it.update("demo-api-ip", |ip| {
+            ip["tags"]["service"] = json!("default/web")
+        }),
+        it.change(Write::Azure(overwrite)),
+    ];
+    let deletions = [LB, NSG, NIC, "demo-api-ip"].map(|name| it.delete(name));
+    for (index, change) in changes.iter().chain(&deletions).enumerate() {
+        assert_eq!(it.check(change), Err(Violation::Foreign), "change {index}");
+    }
+
+    it.0.settings.mode = Mode::Companion;
+    it.0.cluster.services[0].finalizers.clear();
+    let address = it.0.cluster.services[0].ingress.remove(0);
+    assert_eq!(it.check(&it.harmless()), Err(Violation::Foreign));
+    assert_eq!(it.check(&it.publish(address)), Err(Violation::Foreign));
+}
+
+#[tokio::test]
+async fn a_change_that_endangers_the_api_is_held_back() {
+    let mut it = Served::new().await;
+    let same_port = it.update(LB, |lb| our_rule(lb)["backendPort"] = json!(6443));
+    it.assert_endangers_api(&same_port, "collide");
+    let same_address = it.update(LB, |lb| {
+        our_rule(lb)["frontendIPConfiguration"] = api_rule(lb)["frontendIPConfiguration"].clone();
+    });
+    it.assert_endangers_api(&same_address, "address");
+
+    let leave = it.update(NIC, |nic| _ = pools(nic).pop());
+    assert_eq!(it.check(&leave), Ok(()));
+    it.reread(LB, |lb| {
+        let pool = our_rule(lb)["backendAddressPool"].clone();
+        entries(lb, "outboundRules")[0]["properties"]["backendAddressPool"] = pool;
+    });
+    it.assert_endangers_api(&leave, "leave");
+}
+
+#[tokio::test]
+async fn a_join_that_would_bring_a_colliding_rule_to_a_master_is_held_back() {
+    let mut it = Served::new().await;
+    let member = it.resource(NIC).body();
+    it.reread(NIC, |nic| _ = pools(nic).pop());
+    let join = it.update(NIC, |nic| *nic = member);
+    assert_eq!(it.check(&join), Ok(()));
+    it.reread(LB, |lb| our_rule(lb)["backendPort"] = json!(6443));
+    it.assert_endangers_api(&join, "collide");
+}
+
+#[tokio::test]
+async fn a_change_that_cuts_egress_is_held_back() {
+    let it = Served::on(Layout::named("no-lb").unwrap()).await;
+    for rule in 0..2 {
+        let change = it.update(Layout::CLUSTER_NAME, |lb| {
+            entries(lb, "loadBalancingRules")[rule]["properties"]["disableOutboundSnat"] =
+                json!(true);
+        });
+        assert_eq!(it.check(&change), Err(Violation::Egress(NIC.into())));
+    }
+}
+
+#[tokio::test]
+async fn a_change_to_what_was_not_listed_is_held_back() {
+    let mut it = Served::new().await;
+    let listing = Listing::of(&it.resource(LB).id).unwrap();
+    it.0.azure.listed.remove(&listing);
+    assert_eq!(it.check(&it.harmless()), Err(Violation::Unread));
+}
+
+#[tokio::test]
+async fn a_removal_that_rests_on_a_cache_is_held_back() {
+    let mut it = Served::new().await;
+    let removals = [
+        it.update(LB, |lb| _ = entries(lb, "loadBalancingRules").pop()),
+        it.update(NSG, |group| _ = entries(group, "securityRules").pop()),
+        it.update(NIC, |nic| _ = pools(nic).pop()),
+        it.delete(&it.public_ip()),
+    ];
+    it.0.cluster.services.clear();
+    for removal in &removals {
+        it.0.cluster_is_confirmed = true;
+        assert_eq!(it.check(removal), Ok(()));
+        it.0.cluster_is_confirmed = false;
+        assert_eq!(it.check(removal), Err(Violation::Unconfirmed));
+    }
+}
+
+#[tokio::test]
+async fn an_update_without_an_etag_is_held_back() {
+    let mut it = Served::new().await;
+    it.reread(LB, |lb| lb["etag"] = Value::Null);
+    assert_eq!(it.check(&it.harmless()), Err(Violation::Unconditional));
+}
+
+#[tokio::test]
+async fn a_write_that_changes_nothing_is_held_back_unless_it_cures_a_failure() {
+    let mut it = Served::new().await;
+    let address = it.0.cluster.services[0].ingress[0];
+    assert_eq!(it.check(&it.publish(address)), Err(Violation::Needless));
+    assert_eq!(it.check(&it.update(LB, |_| ())), Err(Violation::Needless));
+    it.reread(LB, |lb| {
+        lb["properties"]["provisioningState"] = json!("Failed")
+    });
+    assert_eq!(it.check(&it.update(LB, |_| ())), Ok(()));
+}
+
+#[tokio::test]
+async fn a_status_without_a_path_is_held_back() {
+    let mut it = Served::on(Layout::default().with_masters(1)).await;
+    let address = it.0.cluster.services[0].ingress.remove(0);
+    assert_eq!(it.check(&it.publish(address)), Ok(()));
+    let breaks: [(&str, fn(&mut Value)); 4] = [
+        (LB, |lb| _ = entries(lb, "frontendIPConfigurations").pop()),
+        (LB, |lb| _ = entries(lb, "loadBalancingRules").pop()),
+        (NIC, |nic| _ = pools(nic).pop()),
+        (NSG, |group| _ = entries(group, "securityRules").pop()),
+    ];
+    for (name, edit) in breaks {
+        let mut it = Served(it.0.clone());
+        it.reread(name, edit);
+        assert_eq!(
+            it.check(&it.publish(address)),
+            Err(Violation::NoPath(address)),
+            "{name}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn releasing_a_published_address_is_held_back() {
+    let mut it = Served::new().await;
+    it.0.cluster.services[0].deleting = true;
+    let published = Err(Violation::StillPublished(
+        it.0.cluster.services[0].ingress[0],
+    ));
+    let drop_frontend = it.update(LB, |lb| _ = entries(lb, "frontendIPConfigurations").pop());
+    assert_eq!(it.check(&drop_frontend), published);
+    assert_eq!(it.check(&it.delete(&it.public_ip())), published);
+}
+
+#[tokio::test]
+async fn a_change_under_either_brake_is_held_back() {
+    let mut tagged = Served::new().await;
+    let mut annotated = Served(tagged.0.clone());
+    tagged.reread(LB, |lb| lb["tags"]["masterlb-paused"] = json!("true"));
+    let annotations = &mut annotated.0.cluster.services[0].annotations;
+    annotations.insert("masterlb.io/paused".into(), "true".into());
+    for it in [tagged, annotated] {
+        let leave = it.update(NIC, |nic| _ = pools(nic).pop());
+        assert_eq!(it.check(&it.harmless()), Err(Violation::Paused));
+        assert_eq!(it.check(&leave), Err(Violation::Paused));
+    }
+}
+
+#[tokio::test]
+async fn a_bad_change_becomes_a_finding_and_the_rest_of_the_plan_goes_on() {
+    let it = Served::new().await;
+    let changes = vec![it.delete(NSG), it.harmless()];
+    let plan = Plan {
+        changes,
+        ..Plan::default()
+    };
+    let plan = guard::screen(&Topology::new(&it.0).unwrap(), plan);
+    let sent = plan
+        .changes
+        .iter()
+        .map(|it| it.azure().unwrap().id().name());
+    assert_eq!(Vec::from_iter(sent), [LB]);
+    assert_eq!(
+        Vec::from_iter(plan.findings.iter().map(|it| it.code)),
+        [Code::UnsafeChange]
+    );
+}

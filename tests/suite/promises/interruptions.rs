@@ -1,0 +1,139 @@
+//! masterlb is killed after each write in turn, and a process that remembers nothing takes over.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures::future::join_all;
+use masterlb::mock::{Layout, Options};
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use super::watch;
+use crate::support::world::{World, assert_status, internal, service};
+
+/// The Service `web` before and after what its owner does.
+struct Scene {
+    layout: &'static str,
+    from: Option<Value>,
+    to: Option<Value>,
+}
+
+impl Scene {
+    async fn set(&self) -> (World, watch::Contents) {
+        let layout = Layout::named(self.layout).unwrap().with_masters(2);
+        let world = World::new(layout, Options::default()).await;
+        let empty = world.azure();
+        watch::egress(&world);
+        if let Some(from) = &self.from {
+            world.apply(from.clone());
+            assert_status(&world.reconcile().await, 0);
+        }
+        watch::status(&world);
+        match &self.to {
+            Some(to) => world.apply(to.clone()),
+            None => world.delete("web"),
+        }
+        (world, empty)
+    }
+
+    async fn interrupt_everywhere(&self) {
+        let (undisturbed, _) = self.set().await;
+        let writes = undisturbed.converge().await.changes.len();
+        assert!(writes >= 3, "{writes}");
+        let kept = (1..=writes).map(|nth| self.resume_after(nth, &undisturbed));
+        let deleted = (1..=writes).filter(|_| self.to.is_some());
+        // Side by side, since each waits for the operation that the killed process left running.
+        tokio::join!(
+            join_all(kept),
+            join_all(deleted.map(|nth| self.delete_after(nth)))
+        );
+    }
+
+    async fn resume_after(&self, nth: usize, undisturbed: &World) {
+        let (world, _) = self.set().await;
+        kill_after(&world, nth).await;
+        world.converge().await;
+        match self.to {
+            Some(_) => world.assert_served("web"),
+            None => assert_eq!(world.service("web"), None),
+        }
+        let size = |world: &World| world.azure().values().flat_map(watch::ids).count();
+        assert_eq!(size(&world), size(undisturbed), "after write {nth}");
+        assert_eq!(
+            world.address("web"),
+            undisturbed.address("web"),
+            "after write {nth}"
+        );
+    }
+
+    async fn delete_after(&self, nth: usize) {
+        let (world, empty) = self.set().await;
+        kill_after(&world, nth).await;
+        world.delete("web");
+        assert_status(&world.reconcile().await, 0);
+        assert_eq!(world.service("web"), None, "after write {nth}");
+        assert_eq!(world.azure(), empty, "after write {nth}");
+    }
+}
+
+/// Runs a pass until Azure and Kubernetes have accepted `nth` writes between them.
+async fn kill_after(world: &World, nth: usize) {
+    let (written, killed) = (Arc::new(AtomicUsize::new(0)), Arc::new(Notify::new()));
+    let (azure, cluster, signal) = (world.mock.control(), world.cluster.clone(), killed.clone());
+    let count = move || {
+        if written.fetch_add(1, Ordering::SeqCst) + 1 == nth {
+            // Nothing else that the process has begun to send gets through.
+            azure.expire_tokens();
+            cluster.fail_writes(true);
+            signal.notify_one();
+        }
+    };
+    let (count_too, azure) = (count.clone(), world.mock.control());
+    world.mock.after_write(move |_| count_too());
+    world.cluster.after_write(move |cluster, change| {
+        watch::assert_true_if_published(&azure.state(), cluster, change);
+        count();
+    });
+    tokio::select! {
+        biased;
+        () = killed.notified() => {}
+        _ = world.reconcile() => panic!("the pass made fewer than {nth} writes"),
+    }
+    world.cluster.fail_writes(false);
+}
+
+fn web(port: u16) -> Option<Value> {
+    Some(service("web", &[port]))
+}
+
+async fn interrupt(layout: &'static str, from: Option<Value>, to: Option<Value>) {
+    Scene { layout, from, to }.interrupt_everywhere().await;
+}
+
+#[tokio::test]
+async fn promise_10_any_step_may_be_the_last() {
+    interrupt("kubeadm", None, web(80)).await;
+}
+
+#[tokio::test]
+async fn promise_10_any_step_of_making_a_load_balancer_may_be_the_last() {
+    interrupt("no-lb", None, web(80)).await;
+    interrupt("kubeadm", None, web(80).map(internal)).await;
+}
+
+#[tokio::test]
+async fn promise_10_any_step_of_an_edit_may_be_the_last() {
+    interrupt("kubeadm", web(80), web(6443)).await;
+}
+
+#[tokio::test]
+async fn promise_10_any_step_of_a_move_may_be_the_last() {
+    interrupt("kubeadm", web(80), web(80).map(internal)).await;
+}
+
+#[tokio::test]
+async fn promise_10_any_step_of_a_deletion_may_be_the_last() {
+    for layout in ["kubeadm", "no-lb"] {
+        interrupt(layout, web(80), None).await;
+    }
+}

@@ -1,0 +1,10 @@
+//! Each of masterlb's eleven promises, kept by the real pass and judged from the mock's state.
+
+mod addresses;
+mod bystanders;
+mod interruptions;
+mod isolation;
+mod neighbours;
+mod reads_and_writes;
+pub mod story;
+pub mod watch;

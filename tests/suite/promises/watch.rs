@@ -1,0 +1,159 @@
+//! Checks that run after every accepted write, for the promises that are about every moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use masterlb::cluster::MemoryCluster;
+use masterlb::mock::{Layout, State};
+use masterlb::model::ServiceChange;
+use masterlb::model::cluster::ServiceEdit;
+use serde_json::Value;
+
+use crate::support::judge;
+use crate::support::trace::{CLIENT, NEIGHBOUR, Network, Protocol, WayOut, public_address};
+use crate::support::world::World;
+
+pub type Contents = BTreeMap<String, Value>;
+
+pub fn everything(world: &World) {
+    foreign_entries(world);
+    api_and_ssh(world);
+    egress(world);
+    status(world);
+}
+
+/// All that is in Azure now counts as foreign.
+pub fn foreign_entries(world: &World) {
+    let before = world.azure();
+    let check = move |state: &State| assert_kept(&before, &judge::contents(state));
+    world.mock.after_write(check);
+}
+
+/// That `now` has all of `before`, and differs only by new resources and entries.
+pub fn assert_kept(before: &Contents, now: &Contents) {
+    let known = before.values().flat_map(ids).collect();
+    let old_part = |resource| judge::comparable(&only_known(resource, &known));
+    for (id, old) in before {
+        assert_eq!(now.get(id).map(old_part), Some(old_part(old)), "{id}");
+    }
+}
+
+/// Every ID in a resource: its own, its entries' and those that they refer to.
+pub fn ids(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Object(fields) => (fields.values().flat_map(ids))
+            .chain(value["id"].as_str())
+            .collect(),
+        Value::Array(items) => items.iter().flat_map(ids).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn only_known(value: &Value, known: &BTreeSet<&str>) -> Value {
+    const KEPT_BY_AZURE: [&str; 2] = ["provisioningState", "ipConfiguration"];
+    let is_known = |item: &&Value| {
+        let identity = item["id"].as_str().or(item["name"].as_str());
+        identity.is_none_or(|identity| known.contains(identity))
+    };
+    match value {
+        Value::Object(fields) => (fields.iter())
+            .filter(|(key, _)| !KEPT_BY_AZURE.contains(&key.as_str()))
+            .map(|(key, field)| (key.clone(), only_known(field, known)))
+            .collect(),
+        Value::Array(items) => (items.iter().filter(is_known))
+            .map(|item| only_known(item, known))
+            .collect(),
+        other => other.clone(),
+    }
+}
+
+/// Connections to the API and to SSH keep arriving exactly where they do now.
+pub fn api_and_ssh(world: &World) {
+    let (layout, state) = (&world.layout, world.mock.state());
+    let mut doors = Vec::new();
+    if let Some(id) = layout.api_public_ip_id() {
+        let ssh = [22].into_iter().chain(2201..).take(layout.masters().len());
+        let door = |port| (CLIENT, public_address(&state, &id), port);
+        doors.extend(ssh.chain([layout.api_port()]).map(door));
+    }
+    if layout.internal_api_load_balancer_id().is_some() {
+        let address = Layout::INTERNAL_API_ADDRESS.to_string();
+        doors.push((NEIGHBOUR, address, layout.api_port()));
+    }
+    for id in layout
+        .masters()
+        .into_iter()
+        .filter_map(|vm| vm.public_ip_id)
+    {
+        let door = |port| (CLIENT, public_address(&state, &id), port);
+        doors.extend([22, layout.api_port()].map(door));
+    }
+    let knock = move |state: &State| -> Vec<_> {
+        let network = Network::read(state);
+        (doors.iter())
+            .map(|(client, address, port)| network.trace(client, address, Protocol::Tcp, *port))
+            .collect()
+    };
+    let before = knock(&state);
+    assert!(before.iter().all(Result::is_ok), "{before:?}");
+    let check = move |state: &State| assert_eq!(knock(state), before, "the API and SSH");
+    world.mock.after_write(check);
+}
+
+/// Each VM keeps its way out, by each protocol. Only default access may give way to another.
+pub fn egress(world: &World) {
+    let machines = world.layout.machines();
+    let ways = move |state: &State| -> Vec<_> {
+        let network = Network::read(state);
+        (machines.iter())
+            .flat_map(|vm| [Protocol::Tcp, Protocol::Udp].map(|by| (vm.name.clone(), by)))
+            .map(|(vm, by)| (network.egress(&vm, by), vm, by))
+            .collect()
+    };
+    let before = ways(&world.mock.state());
+    world.mock.after_write(move |state| {
+        for ((old, vm, by), (new, ..)) in before.iter().zip(ways(state)) {
+            match old {
+                Some(WayOut::DefaultAccess) => assert!(new.is_some(), "{vm} lost {by:?}"),
+                Some(_) => assert_eq!(new, *old, "{vm} by {by:?}"),
+                None => {}
+            }
+        }
+    });
+}
+
+/// A status is written only with a complete path, and never shows an address that was released.
+pub fn status(world: &World) {
+    let (azure, cluster) = (world.mock.control(), world.cluster.clone());
+    world.cluster.after_write(move |cluster, change| {
+        assert_true_if_published(&azure.state(), cluster, change);
+    });
+    world.mock.after_write(move |state| {
+        for address in cluster.services().iter().filter_map(judge::address) {
+            assert!(holds(state, &address), "{address} was released first");
+        }
+    });
+}
+
+pub fn assert_true_if_published(state: &State, cluster: &MemoryCluster, change: &ServiceChange) {
+    if matches!(&change.edit, ServiceEdit::Ingress(addresses) if !addresses.is_empty()) {
+        let key = &change.key;
+        let service = cluster.service(&key.namespace, &key.name).unwrap();
+        let backends = judge::served_by(state, &service);
+        let is_served = backends.as_ref().is_ok_and(|vms| !vms.is_empty());
+        assert!(is_served, "{key} was published early: {backends:?}");
+    }
+}
+
+fn holds(state: &State, address: &str) -> bool {
+    let is_public = |ip: &Value| {
+        ip["properties"]["ipAddress"] == address
+            && ip["properties"]["provisioningState"] != "Deleting"
+    };
+    let is_private = |lb: &Value| {
+        let frontends = lb["properties"]["frontendIPConfigurations"].as_array();
+        (frontends.into_iter().flatten())
+            .any(|frontend| frontend["properties"]["privateIPAddress"] == address)
+    };
+    state.list("publicIPAddresses").iter().any(is_public)
+        || state.list("loadBalancers").iter().any(is_private)
+}
