@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Installs pinned programs from conda-forge, once, outside the checkout. For tests/run and .ci/run.
+# Installs pinned programs from conda-forge, once, outside the checkout, and keeps them off the
+# network. For tests/run and .ci/run.
 
 MASTERLB_TEST_TOOLS=${MASTERLB_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/masterlb/test-tools}
 mkdir -p "$MASTERLB_TEST_TOOLS"
@@ -39,3 +40,23 @@ install_tool() (
     "$installer" create --yes --prefix "$prefix" --override-channels --channel conda-forge "$1==$2"
     touch "$prefix/.complete"
 )
+
+# with_only_loopback COMMAND... runs it in a network namespace of its own, or fails and says why.
+with_only_loopback() {
+    local isolate=(unshare --net)
+    # Making one takes a privilege, which anybody has inside a new user namespace.
+    "${isolate[@]}" true 2>/dev/null || isolate+=(--map-root-user)
+    # Debian keeps ip out of an ordinary user's PATH.
+    # shellcheck disable=SC2016
+    isolate+=(sh -c 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"' sh)
+    if ! "${isolate[@]}" true; then
+        cat >&2 <<END
+error: the tests beside the real stock provider were NOT run. It knows Azure's own addresses, so it
+runs only in a network namespace with nothing but loopback, and none could be made here. That takes
+Linux, unshare (package util-linux), ip (package iproute2), and either root with CAP_SYS_ADMIN or
+permission to make user namespaces.
+END
+        return 1
+    fi
+    "${isolate[@]}" "$@"
+}

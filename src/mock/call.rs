@@ -40,6 +40,8 @@ pub struct Call {
     pub body: Arc<Value>,
     pub if_match: Option<String>,
     pub if_none_match: Option<String>,
+    /// Tells the callers apart when several share the mock.
+    pub user_agent: Option<String>,
     pub time: Instant,
     /// 0 if the call was left hanging.
     pub status: u16,
@@ -66,6 +68,7 @@ impl Call {
             body: Arc::new(body),
             if_match: request.header("if-match").map(str::to_owned),
             if_none_match: request.header("if-none-match").map(str::to_owned),
+            user_agent: request.header("user-agent").map(str::to_owned),
             time,
             status: 0,
             code: None,

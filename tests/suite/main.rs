@@ -10,4 +10,5 @@ mod real;
 mod recordings;
 mod schema_bodies;
 mod serving;
+mod stock_provider;
 mod support;

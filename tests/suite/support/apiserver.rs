@@ -297,13 +297,24 @@ fn free_ports<const N: usize>() -> [u16; N] {
 }
 
 /// A child that is killed when dropped.
-struct Process {
+pub struct Process {
     child: Child,
     log: PathBuf,
 }
 
 impl Process {
     fn spawn(package: &str, program: &str, flags: &str, dir: &Path) -> Self {
+        Self::spawn_with(package, program, flags, dir, &[])
+    }
+
+    /// `variables` are its whole environment.
+    pub fn spawn_with(
+        package: &str,
+        program: &str,
+        flags: &str,
+        dir: &Path,
+        variables: &[(&str, &Path)],
+    ) -> Self {
         let tools = std::env::var_os("MASTERLB_TEST_TOOLS")
             .expect("MASTERLB_TEST_TOOLS is not set: use tests/run, which installs the programs");
         let path = Path::new(&tools).join(package).join("bin").join(program);
@@ -312,6 +323,7 @@ impl Process {
             .args(flags.split_whitespace())
             .current_dir(dir)
             .env_clear()
+            .envs(variables.iter().copied())
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(File::create(&log).unwrap())
@@ -320,10 +332,14 @@ impl Process {
         Self { child, log }
     }
 
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into()
+    }
+
     /// Its log, if it has exited.
-    fn last_words(&mut self) -> Option<String> {
+    pub fn last_words(&mut self) -> Option<String> {
         self.child.try_wait().unwrap()?;
-        Some(fs::read_to_string(&self.log).unwrap_or_default())
+        Some(self.log())
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod apiserver;
 pub mod binary;
+pub mod controller_manager;
 pub mod judge;
 pub mod trace;
 pub mod world;

@@ -1,0 +1,67 @@
+//! AKS-engine as it was installed: the masters keep their labels and the provider keeps running.
+
+use masterlb::mock::{Layout, State};
+use serde_json::Value;
+
+use super::scene::{Scene, api_servers, exposed, finding, names};
+use crate::support::controller_manager::{V1_17, with_providers};
+use crate::support::judge;
+use crate::support::world::service;
+
+const MOVING: &str = "--move-stranded";
+
+with_providers!(an_ingress_is_reachable_and_the_api_rule_is_unchanged: V1_17, V1_20, V1_29);
+async fn an_ingress_is_reachable_and_the_api_rule_is_unchanged(version: &'static str) {
+    let layout = Layout::named("aks-engine").unwrap();
+    let mut scene = Scene::new(version, layout.clone()).await;
+    if version == V1_17 {
+        scene.provider.extra_flags = "--feature-gates=ServiceNodeExclusion=true".into();
+    }
+    let api = scene.record({
+        let layout = layout.clone();
+        move |state| (api_rule(state, &layout), api_servers(state, &layout))
+    });
+    scene.provider.start().await;
+    let web = scene.create_for_provider(service("web", &[80])).await;
+    let both = scene.create_for_provider(service("both", &[80, 443])).await;
+
+    scene.report("reconcile").await.exits(4).says(MOVING);
+    assert_eq!(scene.masterlb_writes(), [""; 0]);
+    scene.assert_pool_is_empty("web").await;
+
+    let report = scene.report(&format!("reconcile {MOVING}")).await;
+    let [why, remedy] = finding(report.exits(4), "CannotMove");
+    assert!(why.contains("443"), "{why}");
+    assert!(remedy.contains("masterlb.io/expose"), "{remedy}");
+    assert_eq!(scene.service("both").await, both);
+    assert_eq!(scene.service("web").await, web);
+    scene.assert_served_by("web", layout.masters()).await;
+
+    let running = scene.run(MOVING);
+    scene.create(exposed("ingress", &[80, 443])).await;
+    scene.until_served_by("ingress", layout.masters()).await;
+    scene.sync_each(&["web", "both"]).await;
+    let running = scene.assert_peace(running, MOVING, &["web", "both"]).await;
+    assert_eq!(scene.service("web").await["status"], web["status"]);
+    scene.assert_served_by("web", layout.masters()).await;
+
+    scene.delete("web").await;
+    scene.until_masterlb_rests().await;
+    scene.assert_served_by("ingress", layout.masters()).await;
+    running.terminate().await.exits(0);
+    let unchanged = (
+        api_rule(&scene.mock.state(), &layout),
+        names(layout.masters()),
+    );
+    assert_eq!(api.so_far(), [unchanged]);
+}
+
+/// Without the property that no client knows, which the provider drops when it writes.
+fn api_rule(state: &State, layout: &Layout) -> Value {
+    let id = layout.api_load_balancer_id().unwrap() + "/loadBalancingRules/LBRuleHTTPS";
+    let mut rule = judge::comparable(&state.get(&id).unwrap())["properties"].take();
+    for passing in ["futureSetting", "provisioningState"] {
+        rule.as_object_mut().unwrap().remove(passing);
+    }
+    rule
+}

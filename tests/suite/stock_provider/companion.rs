@@ -1,0 +1,95 @@
+//! Companion mode on masters that are in no load balancer.
+
+use masterlb::mock::{Egress, LOCATION, Layout};
+use serde_json::{Value, json};
+
+use super::scene::{Scene, finding, of_our_class};
+use crate::support::controller_manager::{V1_17, V1_29, with_providers};
+use crate::support::judge;
+use crate::support::trace::{Protocol, egress};
+use crate::support::world::service;
+
+with_providers!(a_stock_service_is_served_or_has_a_remedy_that_works: V1_17, V1_20, V1_29);
+async fn a_stock_service_is_served_or_has_a_remedy_that_works(version: &'static str) {
+    let layout = Layout::named("no-lb")
+        .unwrap()
+        .with_egress(Egress::OwnPublicIp);
+    let mut scene = Scene::new(version, layout.clone()).await;
+    scene.provider.start().await;
+    let web = scene.create_for_provider(service("web", &[80])).await;
+    scene.assert_pool_is_empty("web").await;
+    let (first, as_made) = (layout.masters()[0].name.clone(), web.clone());
+    let is_member = scene.record(move |state| {
+        judge::served_by(state, &as_made).is_ok_and(|nodes| nodes.contains(&first))
+    });
+
+    let mut running = scene.run("");
+    assert_eq!(scene.until_served_by("web", layout.masters()).await, web);
+    if version == V1_29 {
+        scene.create(of_our_class("ours", &[8080])).await;
+        scene.until_served_by("ours", layout.masters()).await;
+    }
+    for _ in 0..2 {
+        scene.sync_each(&["web"]).await;
+    }
+    running = scene.assert_peace(running, "", &["web"]).await;
+
+    if version == V1_17 {
+        assert_eq!(is_member.so_far(), [false, true]);
+    } else {
+        assert_eq!(is_member.so_far(), [false, true, false, true, false]);
+        let audit = scene.report("reconcile --dry-run").await;
+        let [_, remedy] = finding(audit.exits(4), "StockProviderConflict");
+        scene.kubectl_label(&remedy).await;
+        scene.until_served_by("web", layout.masters()).await;
+        scene.sync("web").await;
+        running = scene.assert_peace(running, "", &["web"]).await;
+    }
+    scene.assert_served_by("web", layout.masters()).await;
+    if version == V1_29 {
+        scene.assert_served_by("ours", layout.masters()).await;
+    }
+    scene.report("reconcile --dry-run").await.exits(0);
+    assert_eq!(scene.service("web").await["status"], web["status"]);
+    running.terminate().await.exits(0);
+}
+
+with_providers!(masters_that_would_lose_egress_join_once_they_have_a_nat_gateway: V1_17);
+async fn masters_that_would_lose_egress_join_once_they_have_a_nat_gateway(version: &'static str) {
+    let layout = Layout::named("no-lb").unwrap();
+    let mut scene = Scene::new(version, layout.clone()).await;
+    scene.provider.start().await;
+    scene.create_for_provider(service("web", &[80])).await;
+    let first = layout.masters()[0].name.clone();
+    let has_egress = scene.record(move |state| {
+        [Protocol::Tcp, Protocol::Udp].map(|protocol| egress(state, &first, protocol).is_some())
+    });
+
+    let refusal = scene.report("reconcile").await;
+    let [_, remedy] = finding(refusal.exits(4), "NodeCannotJoin");
+    assert!(remedy.contains("NAT gateway"), "{remedy}");
+    assert_eq!(scene.masterlb_writes(), [""; 0]);
+
+    add_nat_gateway(&scene);
+    scene.report("reconcile").await.exits(0);
+    scene.sync("web").await;
+    scene.assert_served_by("web", layout.masters()).await;
+    assert_eq!(has_egress.so_far(), [[true, true]]);
+}
+
+fn add_nat_gateway(Scene { mock, layout, .. }: &Scene) {
+    let standard = |properties| json!({"location": LOCATION, "sku": {"name": "Standard"}, "properties": properties});
+    let (ip, gateway) = (
+        layout.id("publicIPAddresses", "nat"),
+        layout.id("natGateways", "nat"),
+    );
+    mock.put(&ip, standard(json!({"publicIPAllocationMethod": "Static"})))
+        .unwrap();
+    mock.put(
+        &gateway,
+        standard(json!({"publicIpAddresses": [{"id": ip}]})),
+    )
+    .unwrap();
+    let attach = |subnet: &mut Value| subnet["properties"]["natGateway"] = json!({"id": gateway});
+    mock.edit(&layout.subnet_id(), attach).unwrap();
+}
