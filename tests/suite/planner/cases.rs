@@ -96,6 +96,8 @@ prop_compose! {
     ) -> Layout {
         // Azure has no Basic load balancer behind a NAT gateway, or for VMs outside a set.
         let basic = basic && !lone && egress != Egress::NatGateway;
+        // AKS-engine's workers are behind an outbound rule, which rules out public IPs of their own.
+        let workers = if base == "aks-engine" && egress == Egress::OwnPublicIp { 0 } else { workers };
         Layout::named(base).unwrap()
             .with_masters(masters)
             .with_workers(workers)

@@ -7,11 +7,13 @@ use masterlb::audit::Report;
 use masterlb::cli::text::render;
 use masterlb::cluster::Cluster;
 use masterlb::mock::MixedFloatingIp;
+use masterlb::model::arm::Resource;
 use masterlb::model::{AzureState, Change, Code, Owner, Severity, Snapshot, Topology, Write};
 use masterlb::plan;
 
 use super::cases::{self, Act, Case, NAMES};
 use super::{resources, snapshot};
+use crate::promises::story::entries;
 use crate::promises::watch::{self, Contents};
 use crate::support::world::{MIXED_FLOATING_IP, World};
 
@@ -97,8 +99,12 @@ fn reversed(snapshot: &Snapshot) -> Snapshot {
         lb.pools.reverse();
         lb.nat_rules.reverse();
     }
-    for group in reversed.azure.security_groups.values_mut() {
-        Arc::make_mut(group).rules.reverse();
+    for group in snapshot.azure.security_groups.values() {
+        let mut json = group.resource.body();
+        entries(&mut json, "securityRules").reverse();
+        reversed
+            .azure
+            .insert(Resource::new(group.id().clone(), json));
     }
     reversed
 }
@@ -117,7 +123,7 @@ async fn mirror(world: &World, change: &Change) {
 
 #[test]
 fn any_history_is_served_as_the_dry_run_said_and_leaves_azure_as_it_began() {
-    cases::check(3, async |case| {
+    cases::check(5, async |case| {
         for mixed_floating_ip in MIXED_FLOATING_IP {
             let world = case.world(mixed_floating_ip).await;
             let before = world.azure();
