@@ -236,7 +236,7 @@ async fn a_status_without_a_path_is_held_back() {
     let mut it = Served::on(Layout::default().with_masters(1)).await;
     let address = it.0.cluster.services[0].ingress.remove(0);
     assert_eq!(it.check(&it.publish(address)), Ok(()));
-    let breaks: [(&str, fn(&mut Value)); 4] = [
+    let breaks: [(&str, story::Edit); 4] = [
         (LB, |lb| _ = entries(lb, "frontendIPConfigurations").pop()),
         (LB, |lb| _ = entries(lb, "loadBalancingRules").pop()),
         (NIC, |nic| _ = pools(nic).pop()),

@@ -112,7 +112,7 @@ async fn promise_07_status_survives_drift() {
 
 #[tokio::test]
 async fn promise_08_a_service_keeps_its_address() {
-    let edits: [fn(&mut Value); 4] = [
+    let edits: [story::Edit; 4] = [
         |spec| spec["ports"] = json!([{ "port": 6443 }, { "port": 53, "protocol": "UDP" }]),
         |spec| spec["externalTrafficPolicy"] = json!("Local"),
         |spec| spec["sessionAffinity"] = json!("ClientIP"),

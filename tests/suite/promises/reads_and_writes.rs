@@ -3,7 +3,7 @@
 use masterlb::mock::{CallKind, Effect, Fault, LOCATION, Layout};
 use masterlb::model::Code;
 use masterlb::model::cluster::FINALIZER;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::story::{self, entries};
 use crate::support::world::{World, assert_status, finding, internal, service};
@@ -104,7 +104,7 @@ async fn promise_05_no_lost_updates() {
         layout.api_load_balancer_id().unwrap(),
         layout.security_group_id(),
     );
-    let races: [(String, fn(&mut Value)); 3] = [
+    let races: [(String, story::Edit); 3] = [
         (lb, |lb| _ = story::add_operators_rule(lb, 9000)),
         // It takes the priority that masterlb was about to use.
         (group, |it| {

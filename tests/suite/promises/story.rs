@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use crate::support::trace::public_address;
 use crate::support::world::{World, internal, service};
 
+pub type Edit = fn(&mut Value);
+
 pub const CHAPTERS: [fn(&World); 5] = [
     |world| {
         world.apply(service("web", &[80]));
