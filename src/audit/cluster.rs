@@ -5,15 +5,20 @@ use crate::model::names::{CLUSTER_UID_TAG, STOCK_CLUSTER_TAGS};
 use crate::model::ownership::prefix_of;
 use crate::model::{Code, Finding, Object, Prefix, ResourceId, Topology};
 
-pub fn findings(topology: &Topology<'_>) -> Vec<Finding> {
-    let (azure, cluster) = (topology.azure, &topology.snapshot.cluster);
-    let unread = azure
+pub fn unread(topology: &Topology<'_>) -> Vec<Finding> {
+    let problems = topology
+        .azure
         .unread
         .keys()
-        .filter_map(|listing| azure.unread_problem(listing));
-    let mut findings: Vec<Finding> = unread
+        .filter_map(|listing| topology.azure.unread_problem(listing));
+    problems
         .map(|problem| problem.error(Object::Cluster))
-        .collect();
+        .collect()
+}
+
+pub fn findings(topology: &Topology<'_>) -> Vec<Finding> {
+    let cluster = &topology.snapshot.cluster;
+    let mut findings = Vec::new();
     for (node, stray) in topology
         .strays
         .iter()

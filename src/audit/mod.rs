@@ -4,15 +4,22 @@ mod cluster;
 mod membership;
 pub mod report;
 mod service;
+mod stock;
 
 use crate::model::{Finding, Owner, Path, Topology};
 pub use report::Report;
 
 pub fn audit(topology: &Topology<'_>) -> Vec<Finding> {
-    let mut findings = cluster::findings(topology);
+    let mut findings = cluster::unread(topology);
+    // What becomes of Services after `release` is for its plan to say.
+    if topology.settings.mode.is_release() {
+        return findings;
+    }
+    findings.extend(cluster::findings(topology));
+    findings.extend(stock::findings(topology));
     for service in &topology.snapshot.cluster.services {
         let is_served = topology.ownership.owner(service) != Owner::Other;
-        if is_served && service.is_load_balancer && !service.deleting {
+        if is_served && service.wants_address() {
             findings.extend(service::findings(
                 topology,
                 service,

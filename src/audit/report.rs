@@ -122,7 +122,7 @@ impl Report {
         };
         later.retain(|finding| !is_in(&worst_now, finding));
         let now = now.into_iter().map(|finding| {
-            let is_fixed = !is_in(&worst_later, &finding);
+            let is_fixed = !is_in(&worst_later, &finding) && !finding.code.is_consequence();
             (finding, is_fixed)
         });
         let findings = now.chain(later.into_iter().map(|finding| (finding, false)));
@@ -152,7 +152,11 @@ impl Report {
     ) -> Self {
         let findings: BTreeSet<(Finding, bool)> = findings.collect();
         let complete = !findings.iter().any(|(finding, _)| {
-            finding.object == Object::Cluster && finding.severity == Severity::Error
+            finding.object == Object::Cluster
+                && matches!(
+                    finding.code,
+                    Code::AzureThrottled | Code::IncompleteRead | Code::InvalidSettings
+                )
         });
         let findings = findings.into_iter().map(FindingReport::from).collect();
         Self {

@@ -20,9 +20,9 @@ use tracing_subscriber::EnvFilter;
 
 use crate::azure::{Arm, Connection};
 use crate::cluster::{self, KubeCluster};
-use crate::config::{CloudConfig, Environment, Flags};
+use crate::config::{CloudConfig, Environment, Flags, Policy};
 use crate::controller::Controller;
-use crate::model::Settings;
+use crate::model::{Mode, OnPortConflict, Settings};
 use crate::pass::Reconciler;
 
 type Outcome<T = ExitCode> = Result<T, Box<dyn Error>>;
@@ -45,11 +45,30 @@ enum Command {
         #[arg(long, env = "MASTERLB_RESYNC_SECONDS", value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..=86_400))]
         resync_seconds: u64,
         #[command(flatten)]
+        policy: Policy,
+        #[command(flatten)]
         flags: Flags,
     },
     /// Make one pass, then exit; with --dry-run, audit the cluster
     #[command(after_help = EXIT_STATUSES)]
     Reconcile {
+        /// Only read, and print the findings and the plan
+        #[arg(long, env = "MASTERLB_DRY_RUN", value_parser = BoolishValueParser::new())]
+        dry_run: bool,
+        /// The form of the report
+        #[arg(long, env = "MASTERLB_OUTPUT", value_enum, default_value_t)]
+        output: Output,
+        #[command(flatten)]
+        policy: Policy,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Give Services back to the stock provider, with their addresses; stop `run` first
+    #[command(after_help = EXIT_STATUSES)]
+    Release {
+        /// Remove all that masterlb made, addresses included; only adopted Services are given back
+        #[arg(long, env = "MASTERLB_PURGE", value_parser = BoolishValueParser::new())]
+        purge: bool,
         /// Only read, and print the findings and the plan
         #[arg(long, env = "MASTERLB_DRY_RUN", value_parser = BoolishValueParser::new())]
         dry_run: bool,
@@ -88,13 +107,37 @@ pub async fn main() -> ExitCode {
         Command::Run {
             dry_run,
             resync_seconds,
+            policy,
             flags,
-        } => run(&flags, Duration::from_secs(resync_seconds), dry_run).await,
+        } => {
+            run(
+                &policy,
+                &flags,
+                Duration::from_secs(resync_seconds),
+                dry_run,
+            )
+            .await
+        }
         Command::Reconcile {
             dry_run,
             output,
+            policy,
             flags,
-        } => reconcile(&flags, output, dry_run).await,
+        } => reconcile(&policy, &flags, output, dry_run).await,
+        Command::Release {
+            purge,
+            dry_run,
+            output,
+            flags,
+        } => {
+            let mode = if purge { Mode::Purge } else { Mode::Release };
+            let policy = Policy {
+                mode,
+                on_port_conflict: OnPortConflict::NodePort,
+                move_stranded: false,
+            };
+            reconcile(&policy, &flags, output, dry_run).await
+        }
         #[cfg(feature = "mock")]
         Command::Demo => demo::run().await,
         #[cfg(feature = "mock")]
@@ -128,7 +171,7 @@ fn start_logging() {
         .init();
 }
 
-async fn connect(flags: &Flags) -> Outcome<(Arm, KubeCluster, Settings)> {
+async fn connect(policy: &Policy, flags: &Flags) -> Outcome<(Arm, KubeCluster, Settings)> {
     let config = CloudConfig::load(flags.cloud_config.as_deref())?;
     let arm = Arm::new(Connection::resolve(
         &config,
@@ -136,12 +179,12 @@ async fn connect(flags: &Flags) -> Outcome<(Arm, KubeCluster, Settings)> {
         flags.credential,
     )?)?;
     let cluster = cluster::connect(flags.kubeconfig.as_deref(), flags.context.as_deref()).await?;
-    Ok((arm, cluster, flags.settings(&config)))
+    Ok((arm, cluster, flags.settings(policy, &config)))
 }
 
-async fn run(flags: &Flags, resync: Duration, dry_run: bool) -> Outcome {
+async fn run(policy: &Policy, flags: &Flags, resync: Duration, dry_run: bool) -> Outcome {
     let stop = stop_signal()?;
-    let (arm, cluster, settings) = connect(flags).await?;
+    let (arm, cluster, settings) = connect(policy, flags).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), mode = ?settings.mode, dry_run, "starting");
     let reconciler = Reconciler::new(arm, Arc::new(cluster.watch()), settings);
     tokio::select! {
@@ -151,8 +194,12 @@ async fn run(flags: &Flags, resync: Duration, dry_run: bool) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn reconcile(flags: &Flags, output: Output, dry_run: bool) -> Outcome {
-    let (arm, cluster, settings) = connect(flags).await?;
+async fn reconcile(policy: &Policy, flags: &Flags, output: Output, dry_run: bool) -> Outcome {
+    let (arm, cluster, settings) = connect(policy, flags).await?;
+    if policy.mode.is_release() && !dry_run {
+        // Left behind only if masterlb was killed in the few seconds of its life.
+        cluster.remove_canary().await?;
+    }
     let mut reconciler = Reconciler::new(arm, Arc::new(cluster), settings);
     if io::stderr().is_terminal() {
         reconciler.progress = Arc::new(progress::Terminal::default());

@@ -31,7 +31,7 @@ const WATCH_SECONDS: u32 = 60;
 /// A real cluster, listed afresh on every read.
 #[derive(Clone)]
 pub struct KubeCluster {
-    client: kube::Client,
+    pub(super) client: kube::Client,
     server: String,
 }
 
@@ -121,6 +121,17 @@ impl KubeCluster {
                 let request = api.patch(name, &params, &patch);
                 self.send(&action, about, request).await
             }
+            ServiceEdit::Metadata {
+                finalizers,
+                annotations,
+            } => {
+                metadata["finalizers"] = json!(finalizers);
+                metadata["annotations"] = json!(annotations);
+                let patch = Patch::Merge(json!({"metadata": metadata}));
+                let action = format!("patch services ({})", change.key);
+                let request = api.patch(name, &params, &patch);
+                self.send(&action, about, request).await
+            }
             ServiceEdit::Ingress(addresses) => {
                 let ingress: Vec<_> = addresses.iter().map(|ip| json!({"ip": ip})).collect();
                 let status = json!({"loadBalancer": {"ingress": ingress}});
@@ -134,7 +145,7 @@ impl KubeCluster {
 
     /// `action` starts with the verb and resource as RBAC spells them. `about` is the Service
     /// that a write concerns.
-    async fn send<T>(
+    pub(super) async fn send<T>(
         &self,
         action: &str,
         about: Option<&Key>,
@@ -216,6 +227,10 @@ impl Cluster for KubeCluster {
         let request = api.create(&params, &body);
         self.send(&action, Some(&event.key), request).await?;
         Ok(())
+    }
+
+    async fn stock_controller_answers(&self, patience: Duration) -> Result<bool, ClusterError> {
+        self.try_canary(patience).await
     }
 
     async fn changed(&self) {

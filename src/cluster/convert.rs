@@ -7,8 +7,11 @@ use std::net::IpAddr;
 use k8s_openapi::api::core::v1 as k8s;
 use serde::de::DeserializeOwned;
 
+use super::canary::is_canary;
 use super::facts::{Endpoints, Key, Version, api_key, parse_version};
-use crate::model::cluster::{ApiEndpoints, FINALIZER, Node, ReadyEndpoints, Service, ServicePort};
+use crate::model::cluster::{
+    ApiEndpoints, EXPOSE, FINALIZER, Node, ReadyEndpoints, STOCK_FINALIZER, Service, ServicePort,
+};
 
 const ANNOTATION_PREFIXES: [&str; 2] = ["service.beta.kubernetes.io/", "masterlb.io/"];
 
@@ -68,18 +71,27 @@ impl Object for k8s::Service {
         let is_load_balancer = spec.type_.as_deref() == Some("LoadBalancer");
         // Removing the last finalizer is answered with the Service, although that deleted it.
         let gone = deleting && finalizers.is_empty();
-        if gone || !(is_load_balancer || finalizers.iter().any(|name| name == FINALIZER)) {
+        let annotations = known_annotations(meta.annotations.unwrap_or_default());
+        let is_exposed = spec.type_.as_deref() == Some("NodePort")
+            && annotations
+                .get(EXPOSE)
+                .is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+        let is_held = finalizers
+            .iter()
+            .any(|name| name == FINALIZER || name == STOCK_FINALIZER);
+        if gone || is_canary(&key) || !(is_load_balancer || is_exposed || is_held) {
             return None;
         }
-        Some(Service {
+        let mut service = Service {
             key,
             uid: meta.uid.unwrap_or_default(),
             resource_version: meta.resource_version.unwrap_or_default(),
             created: meta.creation_timestamp.map_or(0, |time| time.0.as_second()),
-            annotations: known_annotations(meta.annotations.unwrap_or_default()),
+            annotations,
             finalizers,
             deleting,
             is_load_balancer,
+            is_exposed,
             class: spec.load_balancer_class,
             ports: each(spec.ports).filter_map(service_port).collect(),
             local_traffic: spec.external_traffic_policy.as_deref() == Some("Local"),
@@ -88,11 +100,15 @@ impl Object for k8s::Service {
             source_ranges: spec.load_balancer_source_ranges.unwrap_or_default(),
             load_balancer_ip: non_empty(spec.load_balancer_ip),
             ip_families: (spec.ip_families).unwrap_or_else(|| family_of(spec.cluster_ip)),
-            ingress: each(self.status.and_then(|status| status.load_balancer?.ingress))
+            ..Service::default()
+        };
+        let ingress = each(self.status.and_then(|status| status.load_balancer?.ingress));
+        service.set_status(
+            ingress
                 .filter_map(|ingress| ingress.ip?.parse().ok())
                 .collect(),
-            endpoints: ReadyEndpoints::default(),
-        })
+        );
+        Some(service)
     }
 }
 

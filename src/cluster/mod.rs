@@ -2,6 +2,7 @@
 //! listed, one that is watched, and one that is held in memory.
 
 mod cache;
+mod canary;
 mod client;
 mod connect;
 mod convert;
@@ -10,6 +11,8 @@ mod facts;
 #[cfg(feature = "mock")]
 mod memory;
 mod watch;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -35,6 +38,9 @@ pub trait Cluster: Send + Sync {
 
     /// Adds an Event to those that `kubectl describe service` shows.
     async fn record(&self, event: &ServiceEvent) -> Result<(), ClusterError>;
+
+    /// Whether the stock service controller acts, within `patience`, on a Service made for that.
+    async fn stock_controller_answers(&self, patience: Duration) -> Result<bool, ClusterError>;
 
     /// Resolves once someone else has changed what a pass depends on, since it last resolved.
     /// Dropping the future loses no change. Without watches it never resolves.

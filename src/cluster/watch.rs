@@ -95,6 +95,10 @@ impl Cluster for WatchedCluster {
         self.shared.cluster.record(event).await
     }
 
+    async fn stock_controller_answers(&self, patience: Duration) -> Result<bool, ClusterError> {
+        self.shared.cluster.try_canary(patience).await
+    }
+
     async fn changed(&self) {
         self.shared.changed.notified().await;
     }

@@ -9,8 +9,9 @@ use crate::model::{
     Mode, OnPortConflict, ResourceGroup, ResourceId, ResourceKind, Settings, names,
 };
 
+/// What `run` and `reconcile` take.
 #[derive(Clone, Debug, clap::Args)]
-pub struct Flags {
+pub struct Policy {
     /// Who serves LoadBalancer Services that have no class
     #[arg(long, env = "MASTERLB_MODE", value_enum, default_value_t)]
     pub mode: Mode,
@@ -19,6 +20,14 @@ pub struct Flags {
     #[arg(long, env = "MASTERLB_ON_PORT_CONFLICT", value_enum, default_value_t)]
     pub on_port_conflict: OnPortConflict,
 
+    /// In companion mode, move a stock Service that no node can serve to the masters' load balancer
+    #[arg(long, env = "MASTERLB_MOVE_STRANDED", value_parser = clap::builder::BoolishValueParser::new())]
+    pub move_stranded: bool,
+}
+
+/// What every command that reaches a cluster takes.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Flags {
     /// The kubeconfig [default: as kubectl; in a pod, the service account]
     #[arg(
         long,
@@ -78,11 +87,12 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn settings(&self, config: &CloudConfig) -> Settings {
+    pub fn settings(&self, policy: &Policy, config: &CloudConfig) -> Settings {
         let from_file = Settings::from(config);
         Settings {
-            mode: self.mode,
-            on_port_conflict: self.on_port_conflict,
+            mode: policy.mode,
+            on_port_conflict: policy.on_port_conflict,
+            move_stranded: policy.move_stranded,
             cluster_name: self.cluster_name.clone(),
             api_port: self.api_port,
             load_balancers: self.load_balancer.clone(),
@@ -108,6 +118,7 @@ impl From<&CloudConfig> for Settings {
             stock: StockSettings {
                 load_balancer_name: config.load_balancer_name.clone(),
                 load_balancer_group: config.load_balancer_resource_group.clone(),
+                security_group_name: config.security_group_name.clone(),
                 security_group_group: config.security_group_resource_group.clone(),
                 subnet_name: config.subnet_name.clone(),
                 sku: config.load_balancer_sku.as_deref().map(sku),

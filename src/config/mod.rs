@@ -15,4 +15,4 @@ pub use cloud_config::CloudConfig;
 pub use credential::{Credential, CredentialKind};
 pub use environment::Environment;
 pub use error::ConfigError;
-pub use flags::Flags;
+pub use flags::{Flags, Policy};

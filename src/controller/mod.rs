@@ -26,7 +26,16 @@ pub struct Controller {
 
 impl Controller {
     /// To stop, drop the future: any step may be the last.
-    pub async fn run(mut self) -> Infallible {
+    pub async fn run(self) -> Infallible {
+        let api_watch = self.reconciler.api_watch();
+        let writes = !self.dry_run;
+        tokio::select! {
+            never = self.run_passes() => never,
+            never = api_watch.run(), if writes => never,
+        }
+    }
+
+    async fn run_passes(mut self) -> Infallible {
         let retries = ExponentialBuilder::new()
             .with_jitter()
             .with_max_delay(self.resync)

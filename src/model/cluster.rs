@@ -9,6 +9,12 @@ use super::Prefix;
 /// Holds a Service until what masterlb made for it is gone.
 pub const FINALIZER: &str = "masterlb.io/load-balancer-cleanup";
 pub const STOCK_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
+/// With the value "true", asks for an address for a NodePort Service.
+pub const EXPOSE: &str = "masterlb.io/expose";
+/// Where such a Service's address is published, since only a LoadBalancer has a status for it.
+pub const ADDRESS: &str = "masterlb.io/address";
+/// On a Service whose address the stock provider made. `release --purge` gives those back.
+pub const ADOPTED: &str = "masterlb.io/adopted";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterState {
@@ -16,7 +22,7 @@ pub struct ClusterState {
     pub uid: String,
     /// Sorted by name.
     pub nodes: Vec<Node>,
-    /// Those of type LoadBalancer or with our finalizer, sorted by key.
+    /// Those that ask for an address, or have our finalizer or the stock one; sorted by key.
     pub services: Vec<Service>,
     pub api: ApiEndpoints,
 }
@@ -64,6 +70,8 @@ pub struct Service {
     pub finalizers: Vec<String>,
     pub deleting: bool,
     pub is_load_balancer: bool,
+    /// A NodePort Service annotated [`EXPOSE`].
+    pub is_exposed: bool,
     pub class: Option<String>,
     pub ports: Vec<ServicePort>,
     /// `externalTrafficPolicy: Local`
@@ -75,14 +83,43 @@ pub struct Service {
     pub load_balancer_ip: Option<String>,
     /// `spec.ipFamilies`; on servers without that field, the family of the cluster IP.
     pub ip_families: Vec<String>,
-    /// The addresses in `status.loadBalancer.ingress`.
+    /// The published addresses: those in the status or, if it has none, the one in [`ADDRESS`].
     pub ingress: Vec<IpAddr>,
+    pub ingress_is_annotated: bool,
     pub endpoints: ReadyEndpoints,
 }
 
 impl Service {
     pub fn prefix(&self) -> Prefix {
         Prefix::of_uid(&self.uid)
+    }
+
+    pub fn wants_address(&self) -> bool {
+        (self.is_load_balancer || self.is_exposed) && !self.deleting
+    }
+
+    /// Whether kube-proxy says over HTTP if a node runs one of its pods.
+    pub fn has_node_health_check(&self) -> bool {
+        self.local_traffic && !self.is_exposed
+    }
+
+    pub fn status(&self) -> &[IpAddr] {
+        if self.ingress_is_annotated {
+            &[]
+        } else {
+            &self.ingress
+        }
+    }
+
+    /// Call it last: without a status it reads the annotations and the finalizers.
+    pub fn set_status(&mut self, status: Vec<IpAddr>) {
+        let annotated = self
+            .annotations
+            .get(ADDRESS)
+            .filter(|_| status.is_empty() && self.has_finalizer(FINALIZER));
+        let annotated: Option<IpAddr> = annotated.and_then(|text| text.parse().ok());
+        self.ingress_is_annotated = annotated.is_some();
+        self.ingress = annotated.map_or(status, |address| vec![address]);
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {
@@ -118,6 +155,11 @@ pub struct ServiceChange {
 pub enum ServiceEdit {
     /// Replaces `metadata.finalizers`.
     Finalizers(Vec<String>),
+    /// Replaces `metadata.finalizers`, and sets annotations or, with `None`, removes them.
+    Metadata {
+        finalizers: Vec<String>,
+        annotations: BTreeMap<String, Option<String>>,
+    },
     /// Replaces `status.loadBalancer.ingress`.
     Ingress(Vec<IpAddr>),
 }

@@ -20,10 +20,13 @@ macro_rules! codes {
 
 codes![
     AddressLost,
+    AddressMayChange,
+    ApiPoolAtRisk,
     ApiPortConflict,
     AzureRejected,
     AzureThrottled,
     BlockedBySecurityGroup,
+    CannotMove,
     EgressAddressMoves,
     IncompleteRead,
     InvalidService,
@@ -31,15 +34,20 @@ codes![
     MasterNotInPool,
     NoBackend,
     NoEndpoints,
+    NoServiceController,
     NodeCannotJoin,
     NodeCordoned,
+    NotHandedBack,
     OrphanedResource,
     PathIncomplete,
     Paused,
     PortConflict,
+    ServiceMoves,
     SourceRangesNotEnforced,
+    StockProviderConflict,
     SuspectProbe,
     UnsafeChange,
+    WillStopWorking,
     WriteFailed,
 ];
 
@@ -107,6 +115,18 @@ pub struct Problem {
 }
 
 impl Code {
+    /// Whether it says what the plan will bring about. The plan does not fix such a finding, and
+    /// it belongs in the report after the plan has been carried out too.
+    pub fn is_consequence(self) -> bool {
+        matches!(
+            self,
+            Self::AddressMayChange
+                | Self::NotHandedBack
+                | Self::ServiceMoves
+                | Self::WillStopWorking
+        )
+    }
+
     pub fn because(self, message: impl Into<String>, remedy: impl Into<String>) -> Problem {
         Problem {
             code: self,

@@ -1,5 +1,6 @@
 //! Follows a Node to its VM, NIC, subnet and security groups.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use super::arm::{IpConfig, Nic, Pool, SecurityGroup, Subnet, Vm};
@@ -32,6 +33,14 @@ impl Node {
             .iter()
             .filter(move |(key, value)| is_role(key, value));
         roles.map(|(key, _)| key.as_str())
+    }
+
+    /// Those of its labels for which some version of the stock provider takes it out of a pool.
+    pub fn eviction_labels(&self) -> impl Iterator<Item = &'static str> {
+        let [_, master] = MASTER_KEYS;
+        [STOCK_EXCLUDE_LABEL, master]
+            .into_iter()
+            .filter(|label| self.labels.contains_key(*label))
     }
 
     /// The label by which the operator keeps this node out of our pools.
@@ -180,4 +189,17 @@ impl<'a> Machine<'a> {
     pub fn is_in(&self, pool: &Pool) -> bool {
         self.has_joined(&pool.id) || pool.addresses.contains(&self.address)
     }
+}
+
+/// The command after which the stock provider leaves these machines in its pools.
+pub fn unlabel_command(machines: &[&Machine<'_>]) -> String {
+    let names = machines.iter().map(|machine| machine.name().to_owned());
+    let labels: BTreeSet<&str> = machines
+        .iter()
+        .flat_map(|machine| machine.node.eviction_labels())
+        .collect();
+    let words: Vec<String> = names
+        .chain(labels.iter().map(|label| format!("{label}-")))
+        .collect();
+    format!("kubectl label node {}", words.join(" "))
 }

@@ -1,4 +1,4 @@
-//! What failed lately. Losing it costs a few repeated writes, and nothing else.
+//! What was written lately, and what failed. Losing it costs a few repeated writes, and nothing else.
 //!
 //! When Azure rejects a write made for several Services, they are halved into two batches that are
 //! tried apart, until the culprit stands alone. It then backs off by itself.
@@ -6,8 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::cluster::ReadyEndpoints;
+use super::cluster::{ADDRESS, ReadyEndpoints};
 use super::{ClusterState, Code, Prefix, ResourceId, Service};
+
+const KEPT_FOR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
@@ -108,13 +110,16 @@ pub struct Memory {
     resources: BTreeMap<ResourceId, Setback>,
     suspects: BTreeMap<(ResourceId, Prefix), Suspect>,
     batches_made: u64,
+    /// When each Service's part of a resource was last written.
+    written: BTreeMap<(ResourceId, Prefix), Duration>,
 }
 
 impl Memory {
-    pub fn succeeded(&mut self, id: &ResourceId, services: &BTreeSet<Prefix>) {
+    pub fn succeeded(&mut self, id: &ResourceId, services: &BTreeSet<Prefix>, now: Duration) {
         self.resources.remove(id);
         for service in services {
             self.suspects.remove(&(id.clone(), *service));
+            self.written.insert((id.clone(), *service), now);
         }
     }
 
@@ -147,12 +152,17 @@ impl Memory {
 
     /// Lets edited Services try again, and drops what has been of no use for a long time.
     pub fn refresh(&mut self, cluster: &ClusterState, now: Duration) {
-        let recent = |setback: &Setback| now < setback.until + Duration::from_secs(3600);
+        let recent = |setback: &Setback| now < setback.until + KEPT_FOR;
+        self.written.retain(|_, when| now < *when + KEPT_FOR);
         self.resources.retain(|_, setback| recent(setback));
         self.suspects.retain(|(_, service), suspect| {
             suspect.request == request_of(cluster, *service)
                 && suspect.setback.as_ref().is_none_or(recent)
         });
+    }
+
+    pub fn wrote_lately(&self, id: &ResourceId, service: Prefix) -> bool {
+        self.written.contains_key(&(id.clone(), service))
     }
 
     /// Why no write goes to this resource for now.
@@ -205,10 +215,14 @@ fn request_of(cluster: &ClusterState, prefix: Prefix) -> Option<Service> {
         .services
         .iter()
         .find(|service| service.prefix() == prefix)?;
+    let mut annotations = service.annotations.clone();
+    annotations.remove(ADDRESS);
     Some(Service {
         resource_version: String::new(),
         finalizers: Vec::new(),
         ingress: Vec::new(),
+        ingress_is_annotated: false,
+        annotations,
         endpoints: ReadyEndpoints::default(),
         ..service.clone()
     })

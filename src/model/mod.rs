@@ -8,6 +8,7 @@ pub mod egress;
 pub mod finding;
 pub mod flow;
 pub mod intent;
+pub mod join_record;
 pub mod machine;
 pub mod memory;
 pub mod names;

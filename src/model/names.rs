@@ -16,6 +16,9 @@ pub const PAUSED_TAG: &str = "masterlb-paused";
 pub const STOCK_SERVICE_TAGS: [&str; 2] = ["k8s-azure-service", "service"];
 pub const STOCK_CLUSTER_TAGS: [&str; 2] = ["k8s-azure-cluster-name", "kubernetes-cluster-name"];
 
+/// How the out-of-tree provider's security rules begin. It prunes any rule so named.
+pub const OUT_OF_TREE_RULES: &str = "k8s-azure-lb_";
+
 const MAX_LENGTH: usize = 80;
 
 /// `a` and the first 31 digits of a Service's UID: how the names of its entries begin.
@@ -65,6 +68,11 @@ impl Prefix {
             return name;
         }
         format!("{}-{:08x}", cut(&name, MAX_LENGTH - 9), fnv1a(&name))
+    }
+
+    /// The in-tree provider's name for a rule that admits one source.
+    pub fn stock_security_rule(self, protocol: Protocol, port: u16, source: &str) -> String {
+        format!("{self}-{protocol}-{port}-{}", source.replace('/', "_"))
     }
 
     /// Only the subnet's name gives way to the limit on length.

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::arm::{
     Entry, Frontend, LoadBalancer, Pool, Probe, Protocol, PublicIp, Resource, Rule, SecurityRule,
 };
-use super::cluster::FINALIZER;
+use super::cluster::{ADOPTED, FINALIZER, STOCK_FINALIZER};
 use super::names::{self, CLUSTER_UID_TAG, STOCK_SERVICE_TAGS};
 use super::{AzureState, Mode, Prefix, ResourceId, Service, Snapshot};
 
@@ -29,7 +29,16 @@ impl Owner {
         match service.class.as_deref() {
             Some(CLASS) => Self::Masterlb,
             Some(_) => Self::Other,
-            None if mode == Mode::Owner || service.has_finalizer(FINALIZER) => Self::Masterlb,
+            // Even with our finalizer: to hold on to it would start a write war.
+            None if mode == Mode::Companion && service.has_finalizer(STOCK_FINALIZER) => {
+                Self::Stock
+            }
+            None if mode == Mode::Owner
+                || service.is_exposed
+                || service.has_finalizer(FINALIZER) =>
+            {
+                Self::Masterlb
+            }
             None => Self::Stock,
         }
     }
@@ -85,6 +94,7 @@ pub fn prefix_of(entry: &impl Entry) -> Option<Prefix> {
 pub struct Ownership<'a> {
     cluster_uid: &'a str,
     mode: Mode,
+    moves_stranded: bool,
     pool_name: String,
     services: BTreeMap<Prefix, &'a Service>,
     /// Services, present or gone, that something carrying the cluster's UID is named after.
@@ -97,6 +107,8 @@ impl<'a> Ownership<'a> {
         let mut ownership = Self {
             cluster_uid: &cluster.uid,
             mode: snapshot.settings.mode,
+            moves_stranded: snapshot.settings.move_stranded
+                && snapshot.settings.mode == Mode::Companion,
             pool_name: names::pool(&cluster.uid),
             services: cluster.services.iter().map(|s| (s.prefix(), s)).collect(),
             marked: BTreeSet::new(),
@@ -144,9 +156,25 @@ impl<'a> Ownership<'a> {
     /// Whether all that is ours of this Service should go.
     pub fn is_leaving(&self, prefix: Prefix) -> bool {
         let stays = |service: &Service| {
-            service.is_load_balancer && !service.deleting && self.owner(service) != Owner::Other
+            let is_kept = match self.mode {
+                Mode::Companion | Mode::Owner => true,
+                // Without an address it has nothing that is worth handing over.
+                Mode::Release => !service.ingress.is_empty(),
+                Mode::Purge => {
+                    !service.ingress.is_empty() && stock_can_serve(service) && was_stocks(service)
+                }
+            };
+            is_kept && service.wants_address() && self.owner(service) != Owner::Other
         };
         self.owns(prefix) && !self.service(prefix).is_some_and(stays)
+    }
+
+    /// Whether `--move-stranded` may take this stock Service's entries to another load balancer.
+    pub fn may_move(&self, prefix: Prefix) -> bool {
+        let is_stocks = |service: &Service| {
+            self.owner(service) == Owner::Stock && service.is_load_balancer && !service.deleting
+        };
+        self.moves_stranded && self.service(prefix).is_some_and(is_stocks)
     }
 
     pub fn owned_services(&self) -> BTreeSet<Prefix> {
@@ -176,12 +204,6 @@ impl<'a> Ownership<'a> {
             Some(prefix) => self.owns(prefix),
             None => self.is_egress_rule(name),
         }
-    }
-
-    pub fn foreign_rules<'r>(&self, lb: &'r LoadBalancer) -> impl Iterator<Item = &'r Rule> {
-        lb.rules
-            .iter()
-            .filter(|rule| !self.owns_entry(rule.id.name()))
     }
 
     /// Whether a foreign rule of any sort relies on this pool.
@@ -218,6 +240,14 @@ impl<'a> Ownership<'a> {
         rule.description
             .starts_with(&names::security_rule_mark(self.cluster_uid))
     }
+}
+
+pub fn stock_can_serve(service: &Service) -> bool {
+    service.is_load_balancer && service.class.is_none()
+}
+
+fn was_stocks(service: &Service) -> bool {
+    service.annotations.contains_key(ADOPTED) || service.has_finalizer(STOCK_FINALIZER)
 }
 
 /// Whether the stock provider's tag names this Service, and no other.

@@ -108,6 +108,16 @@ impl<'a> Path<'a> {
         self.ports.iter().filter_map(|(_, route)| route.as_ref())
     }
 
+    /// Whether it is on a load balancer other than the masters', with nobody in its pools.
+    pub fn is_stranded(&self, topology: &Topology<'_>, masters: &LoadBalancer) -> bool {
+        let lb = self.load_balancer;
+        let mut pools = self
+            .routes()
+            .flat_map(|route| &route.rule.pools)
+            .filter_map(|pool| lb.pool(pool));
+        lb.id() != masters.id() && pools.all(|pool| topology.azure.is_empty(pool))
+    }
+
     /// Whether every port gets to at least one node.
     pub fn is_complete(&self) -> bool {
         let works = |route: &Route<'_>| !route.backends.is_empty();

@@ -44,9 +44,25 @@ impl Snapshot {
         let service = &mut services[index];
         match &change.edit {
             ServiceEdit::Finalizers(finalizers) => service.finalizers.clone_from(finalizers),
-            ServiceEdit::Ingress(addresses) => service.ingress.clone_from(addresses),
+            ServiceEdit::Metadata {
+                finalizers,
+                annotations,
+            } => {
+                service.finalizers.clone_from(finalizers);
+                service
+                    .annotations
+                    .retain(|name, _| !annotations.contains_key(name));
+                service.annotations.extend(
+                    annotations
+                        .clone()
+                        .into_iter()
+                        .filter_map(|(name, value)| Some((name, value?))),
+                );
+                service.set_status(service.status().to_vec());
+            }
+            ServiceEdit::Ingress(addresses) => service.set_status(addresses.clone()),
         }
-        if service.finalizers.is_empty() && (service.deleting || !service.is_load_balancer) {
+        if service.finalizers.is_empty() && !service.wants_address() {
             services.remove(index);
         }
     }

@@ -15,7 +15,7 @@ use super::{
 pub struct Home {
     pub group: ResourceGroup,
     pub load_balancer_group: ResourceGroup,
-    security_group_group: ResourceGroup,
+    pub security_group_group: ResourceGroup,
 }
 
 impl Home {

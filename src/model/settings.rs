@@ -9,6 +9,7 @@ use super::arm::Sku;
 pub struct Settings {
     pub mode: Mode,
     pub on_port_conflict: OnPortConflict,
+    pub move_stranded: bool,
     pub cluster_name: Option<String>,
     pub api_port: Option<u16>,
     pub load_balancers: Vec<ResourceId>,
@@ -22,6 +23,7 @@ pub struct Settings {
 pub struct StockSettings {
     pub load_balancer_name: Option<String>,
     pub load_balancer_group: Option<String>,
+    pub security_group_name: Option<String>,
     pub security_group_group: Option<String>,
     pub subnet_name: Option<String>,
     pub sku: Option<Sku>,
@@ -36,6 +38,18 @@ pub enum Mode {
     Companion,
     /// Serve Services with no class too; the stock service controller must be off
     Owner,
+    /// The `release` command.
+    #[value(skip)]
+    Release,
+    /// `release --purge`.
+    #[value(skip)]
+    Purge,
+}
+
+impl Mode {
+    pub fn is_release(self) -> bool {
+        matches!(self, Self::Release | Self::Purge)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

@@ -8,12 +8,14 @@ use super::{AzureState, ClusterState, Memory, ResourceId, Settings};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
-    /// The time since the process started.
+    /// The time since the epoch.
     pub now: Duration,
     pub settings: Settings,
     pub cluster: ClusterState,
     /// Whether `cluster` was read from the API server after `azure`, rather than from a cache.
     pub cluster_is_confirmed: bool,
+    /// The mode asked for is owner, and `settings` says companion because the stock controller runs.
+    pub rival_is_running: bool,
     pub azure: AzureState,
     /// Resources with a write of ours under way.
     pub in_flight: BTreeSet<ResourceId>,

@@ -1,10 +1,12 @@
 //! A snapshot with its references followed: what the planner, the guard and the audit start from.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::arm::{Entry, Exposure, LoadBalancer, Pool, Protocol, Rule};
+use super::cluster::ADOPTED;
 use super::finding::list;
-use super::names::{self, CLUSTER_UID_TAG, PAUSED_TAG, STOCK_CLUSTER_TAGS};
+use super::names::{self, PAUSED_TAG, STOCK_CLUSTER_TAGS};
 use super::ownership::prefix_of;
 use super::{
     AzureState, Code, Entries, Home, Machine, Node, Ownership, Prefix, Problem, ResourceId,
@@ -112,26 +114,46 @@ impl<'a> Topology<'a> {
         if let Some(name) = &self.settings.cluster_name {
             return Ok(name.clone());
         }
-        let is_live =
-            |prefix: Option<Prefix>| prefix.and_then(|p| self.ownership.service(p)).is_some();
-        let in_tags = (self.azure.public_ips.values())
-            .filter(|ip| is_live(Prefix::within(ip.id().name())))
-            .filter_map(|ip| {
-                STOCK_CLUSTER_TAGS
-                    .iter()
-                    .find_map(|tag| ip.resource.tag(tag))
-            });
+        let service_of = |name: &str| self.ownership.service(Prefix::within(name)?);
+        let (mut in_tags, mut in_our_tags) = (BTreeSet::new(), BTreeSet::new());
+        for resource in self
+            .azure
+            .public_ips
+            .values()
+            .map(|public_ip| &public_ip.resource)
+        {
+            if let Some(service) = service_of(resource.id.name()) {
+                let is_ours =
+                    self.ownership.made(resource) && !service.annotations.contains_key(ADOPTED);
+                let names = if is_ours {
+                    &mut in_our_tags
+                } else {
+                    &mut in_tags
+                };
+                names.extend(STOCK_CLUSTER_TAGS.iter().find_map(|tag| resource.tag(tag)));
+            }
+        }
         let lbs = || self.azure.all_load_balancers();
         let in_rules = (lbs().flat_map(|lb| &lb.rules))
-            .filter(|rule| is_live(prefix_of(*rule)))
+            .filter(|rule| service_of(rule.id.name()).is_some())
             .flat_map(|rule| &rule.pools)
             .filter(|pool| !self.ownership.is_our_pool(pool))
             .map(|pool| strip_suffix(pool.name(), "-IPv6"));
         let in_names = lbs()
             .filter(|lb| self.looks_stock_made(lb))
             .map(|lb| base_name(lb.id()));
-        let traces: [BTreeSet<&str>; 3] =
-            [in_tags.collect(), in_rules.collect(), in_names.collect()];
+        // Our own traces may be of the default, so they come last, and any one of them will do.
+        let in_ours = in_our_tags.into_iter().chain(
+            lbs()
+                .filter(|lb| self.ownership.made(&lb.resource))
+                .map(|lb| base_name(lb.id())),
+        );
+        let traces: [BTreeSet<&str>; 4] = [
+            in_tags,
+            in_rules.collect(),
+            in_names.collect(),
+            in_ours.take(1).collect(),
+        ];
         let candidates = traces
             .into_iter()
             .find(|names| !names.is_empty())
@@ -155,11 +177,8 @@ impl<'a> Topology<'a> {
         ))
     }
 
-    /// Named like one of its pools, or made by masterlb, and with no sign of another cluster.
+    /// Named like one of its pools, and with no sign of another cluster.
     fn looks_stock_made(&self, lb: &LoadBalancer) -> bool {
-        if lb.resource.tag(CLUSTER_UID_TAG).is_some() {
-            return self.ownership.made(&lb.resource);
-        }
         let Some(pool) = lb.pool(&lb.id().child(Pool::ARRAY, base_name(lb.id()))) else {
             return false;
         };
@@ -239,6 +258,59 @@ impl<'a> Topology<'a> {
         })
     }
 
+    /// The load balancer of this kind that most masters are tied to.
+    pub fn masters_load_balancer(&self, exposure: Exposure) -> Option<&'a LoadBalancer> {
+        let masters_in = |lb: &LoadBalancer| {
+            let is_in = |master: &&Machine<'_>| {
+                master.nic.load_balancers().any(|id| id == *lb.id())
+                    || lb.pools.iter().any(|pool| master.is_in(pool))
+            };
+            self.masters().filter(is_in).count()
+        };
+        let fitting = self
+            .azure
+            .all_load_balancers()
+            .filter(|lb| lb.exposure() == exposure && masters_in(lb) > 0);
+        fitting.min_by_key(|lb| Reverse(masters_in(lb)))
+    }
+
+    /// The pools that an API rule uses and that the stock provider takes for its own.
+    pub fn stock_api_pools(&self) -> impl Iterator<Item = (&'a LoadBalancer, ResourceId)> {
+        let pools = self
+            .azure
+            .all_load_balancers()
+            .map(|lb| (lb, self.stock_pool_on(lb.id())));
+        pools.filter(|(lb, pool)| lb.rules_on(pool).any(|rule| self.is_api_rule(lb, rule)))
+    }
+
+    /// What the stock provider would write to and has an operation running that is not ours.
+    pub fn written_by_others(&self) -> BTreeSet<ResourceId> {
+        let lbs = self.load_balancers().map(LoadBalancer::id);
+        let is_a_services = |id: &&ResourceId| {
+            Prefix::within(id.name())
+                .and_then(|prefix| self.ownership.service(prefix))
+                .is_some()
+        };
+        let groups = self
+            .azure
+            .security_groups
+            .keys()
+            .filter(|id| self.is_stock_security_group(id));
+        let ids = lbs
+            .chain(self.azure.public_ips.keys().filter(is_a_services))
+            .chain(groups);
+        ids.filter(|id| self.snapshot.is_busy(id) && !self.snapshot.in_flight.contains(*id))
+            .cloned()
+            .collect()
+    }
+
+    /// Whether it is the one security group that the stock provider writes to.
+    pub fn is_stock_security_group(&self, id: &ResourceId) -> bool {
+        let name = self.settings.stock.security_group_name.as_ref();
+        name.is_some_and(|name| name.eq_ignore_ascii_case(id.name()))
+            && id.group() == self.home.security_group_group
+    }
+
     /// Where the stock provider would put a Service.
     pub fn stock_load_balancer(&self, exposure: Exposure) -> Result<ResourceId, Problem> {
         let base = self.stock_base_name();
@@ -292,9 +364,10 @@ impl<'a> Topology<'a> {
             && !self.settings.load_balancers.contains(lb.id())
             && lb.nat_rules.is_empty()
             && lb.outbound_rules.is_empty()
-            && names
-                .map(ResourceId::name)
-                .all(|name| ownership.owns_entry(name))
+            && names.map(ResourceId::name).all(|name| {
+                ownership.owns_entry(name)
+                    || Prefix::of_name(name).is_some_and(|prefix| ownership.may_move(prefix))
+            })
             && lb.pools.iter().all(|pool| {
                 ownership.is_our_pool(&pool.id) || (pool.id == stock_pool && only_our_nodes(pool))
             })

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use crate::audit::report;
 use crate::cluster::Cluster;
-use crate::model::cluster::{FINALIZER, ServiceEdit, ServiceEvent};
+use crate::model::cluster::{FINALIZER, STOCK_FINALIZER, ServiceEdit, ServiceEvent};
 use crate::model::finding::list;
 use crate::model::{
     Change, Code, FailureKind, Finding, Mode, Object, Owner, Path, Prefix, Problem, Service,
@@ -92,7 +92,7 @@ impl Announcer {
         };
         let is_waiting = |service: &&Service| {
             Owner::of(service, self.mode) == Owner::Masterlb
-                && (service.ingress.is_empty() || service.deleting || !service.is_load_balancer)
+                && (service.ingress.is_empty() || !service.wants_address())
         };
         let events = {
             let mut state = self.state();
@@ -222,7 +222,10 @@ impl State {
             .iter()
             .all(|finding| finding.severity != Severity::Error)
             && !service.ingress.is_empty();
-        if !is_well || !self.touched.remove(&service.prefix()) {
+        if !is_well
+            || topology.settings.mode.is_release()
+            || !self.touched.remove(&service.prefix())
+        {
             return None;
         }
         let path = Path::of(topology, service).filter(Path::is_complete)?;
@@ -241,19 +244,25 @@ fn milestone(topology: &Topology<'_>, change: &Change) -> Option<ServiceEvent> {
     let Write::Service(write) = &change.write else {
         return None;
     };
-    let ServiceEdit::Finalizers(finalizers) = &write.edit else {
+    let ServiceEdit::Metadata { finalizers, .. } = &write.edit else {
         return None;
     };
     let service = topology.ownership.service(Prefix::of_uid(&write.uid))?;
-    let (reason, message) = match finalizers.iter().any(|name| name == FINALIZER) {
-        true => (
+    let has = |name: &str| finalizers.iter().any(|finalizer| finalizer == name);
+    let (reason, message) = match (service.has_finalizer(FINALIZER), has(FINALIZER)) {
+        (false, true) => (
             "EnsuringLoadBalancer",
             "masterlb is setting up its path in Azure, which can take a few minutes.",
         ),
-        false => (
+        (true, false) if has(STOCK_FINALIZER) => (
+            "ReleasedLoadBalancer",
+            "masterlb has handed this Service to the stock provider.",
+        ),
+        (true, false) => (
             "DeletedLoadBalancer",
             "masterlb has removed what it made for this Service in Azure.",
         ),
+        _ => return None,
     };
     Some(event(service, false, reason, message.to_owned()))
 }

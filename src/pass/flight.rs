@@ -8,7 +8,7 @@ use futures::StreamExt;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Progress, apply};
+use super::{Clock, Progress, apply};
 use crate::audit::report::ChangeReport;
 use crate::azure::Arm;
 use crate::cluster::Cluster;
@@ -29,7 +29,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 pub struct Flight {
     arm: Arm,
     progress: Arc<dyn Progress>,
-    epoch: Instant,
+    clock: Clock,
     tasks: JoinSet<(Change, Result<(), Failure>)>,
     running: BTreeSet<ResourceId>,
     /// Whether anything has happened since the round began that the next one could use.
@@ -40,11 +40,11 @@ pub struct Flight {
 }
 
 impl Flight {
-    pub fn new(arm: Arm, progress: Arc<dyn Progress>, epoch: Instant) -> Self {
+    pub fn new(arm: Arm, progress: Arc<dyn Progress>, clock: Clock) -> Self {
         Self {
             arm,
             progress,
-            epoch,
+            clock,
             tasks: JoinSet::new(),
             running: BTreeSet::new(),
             has_news: false,
@@ -183,10 +183,8 @@ impl Flight {
             }
         };
         match outcome {
-            Ok(()) => memory.succeeded(id, &change.services),
-            Err(failure) => {
-                memory.failed(id, &change.services, failure, state, self.epoch.elapsed())
-            }
+            Ok(()) => memory.succeeded(id, &change.services, self.clock.now()),
+            Err(failure) => memory.failed(id, &change.services, failure, state, self.clock.now()),
         }
     }
 

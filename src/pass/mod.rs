@@ -1,16 +1,19 @@
 //! One pass: observe, plan, guard, apply and report, round after round, until nothing is left.
 //! It decides nothing itself.
 
+mod api_watch;
 mod apply;
 mod events;
 mod flight;
 mod observe;
 mod progress;
+mod rival;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::audit::Report;
@@ -18,12 +21,15 @@ use crate::azure::Arm;
 use crate::cluster::{Cluster, ClusterError};
 use crate::model::finding::{list, sentence};
 use crate::model::{
-    Code, Finding, Memory, Object, Problem, ResourceId, Settings, Snapshot, Topology,
+    Code, Finding, Memory, Mode, Object, Problem, ResourceId, Settings, Snapshot, Topology,
 };
+use crate::plan::api_pool::ApiPools;
 use crate::plan::{self, Plan};
+pub use api_watch::ApiWatch;
 use events::Announcer;
 use flight::Flight;
 pub use progress::{Logged, Progress};
+use rival::Rival;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -33,6 +39,12 @@ pub struct Pace {
     pub poll: Duration,
     /// How long to wait for somebody else's operation.
     pub give_up: Duration,
+    /// How long the stock service controller gets to show that it runs.
+    pub canary: Duration,
+    /// The first wait before asking again whether it does. Later ones double.
+    pub rival_recheck: Duration,
+    /// How often the API's pool is read, where the stock provider might empty it.
+    pub api_watch: Duration,
 }
 
 impl Default for Pace {
@@ -41,7 +53,30 @@ impl Default for Pace {
             patience: Duration::from_secs(5),
             poll: Duration::from_secs(1),
             give_up: Duration::from_secs(600),
+            canary: Duration::from_secs(10),
+            rival_recheck: Duration::from_secs(15),
+            api_watch: Duration::from_secs(5),
         }
+    }
+}
+
+/// The time since the epoch, unmoved by any setting of the system's clock after the start.
+#[derive(Clone, Copy)]
+struct Clock {
+    at_start: Duration,
+    started: Instant,
+}
+
+impl Clock {
+    fn start() -> Self {
+        Self {
+            at_start: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            started: Instant::now(),
+        }
+    }
+
+    fn now(self) -> Duration {
+        self.at_start + self.started.elapsed()
     }
 }
 
@@ -53,7 +88,10 @@ pub struct Reconciler {
     settings: Settings,
     memory: Memory,
     announcer: Arc<Announcer>,
-    started: Instant,
+    rival: Rival,
+    api_pools: watch::Sender<ApiPools>,
+    emptied_pools: watch::Sender<BTreeSet<ResourceId>>,
+    clock: Clock,
 }
 
 impl Reconciler {
@@ -66,7 +104,10 @@ impl Reconciler {
             cluster,
             settings,
             memory: Memory::default(),
-            started: Instant::now(),
+            rival: Rival::default(),
+            api_pools: watch::Sender::default(),
+            emptied_pools: watch::Sender::default(),
+            clock: Clock::start(),
         }
     }
 
@@ -76,13 +117,33 @@ impl Reconciler {
 
     /// How long until something that failed may be tried again.
     pub fn next_retry(&self) -> Option<Duration> {
-        self.memory.next_retry(self.started.elapsed())
+        self.memory
+            .next_retry(self.clock.now())
+            .into_iter()
+            .chain(self.rival.next_question())
+            .min()
+    }
+
+    /// To be run beside the passes, which tell it what to watch.
+    pub fn api_watch(&self) -> ApiWatch {
+        ApiWatch {
+            arm: self.arm.clone(),
+            progress: Arc::clone(&self.progress),
+            pools: self.api_pools.subscribe(),
+            emptied: self.emptied_pools.clone(),
+            period: self.pace.api_watch,
+        }
     }
 
     /// Reads, and says what `converge` would do.
     pub async fn audit(&mut self) -> Report {
         match self.observe(BTreeSet::new()).await {
-            Ok(snapshot) => Report::forecast(&snapshot),
+            Ok(mut snapshot) => {
+                if self.settings.mode == Mode::Owner && rival::has_come_back(&snapshot.cluster) {
+                    stand_down(&mut snapshot);
+                }
+                Report::forecast(&snapshot)
+            }
             Err(error) => Report::failed(true, unread_cluster(&error), Vec::new()),
         }
     }
@@ -90,7 +151,7 @@ impl Reconciler {
     /// Writes until a round has nothing to do. Dropping this future at any point is safe.
     pub async fn converge(&mut self) -> Report {
         let (announcer, throttled) = (Arc::clone(&self.announcer), self.arm.throttled());
-        let mut flight = Flight::new(self.arm.clone(), Arc::clone(&self.progress), self.started);
+        let mut flight = Flight::new(self.arm.clone(), Arc::clone(&self.progress), self.clock);
         let outcome = tokio::select! {
             outcome = self.run_rounds(&mut flight) => outcome,
             never = announcer.relay_throttling(throttled) => match never {},
@@ -112,19 +173,35 @@ impl Reconciler {
         flight: &mut Flight,
     ) -> Result<(Snapshot, Vec<Finding>), Problem> {
         let mut waited = Duration::ZERO;
+        let mut lasting: BTreeSet<Finding> = self
+            .emptied_pools
+            .send_replace(BTreeSet::new())
+            .iter()
+            .map(was_emptied)
+            .collect();
         loop {
             let mut snapshot = self
-                .observe(flight.resources())
+                .observe_for_writing(flight.resources())
                 .await
                 .map_err(|error| unread_cluster(&error))?;
             let (mut plan, mut mishaps) = self.plan_round(&mut snapshot).await?;
+            let topology = Topology::new(&snapshot)?;
+            self.api_pools
+                .send_modify(|pools| pools.remember(&topology));
+            lasting.extend(
+                plan.findings
+                    .iter()
+                    .filter(|finding| finding.code.is_consequence())
+                    .cloned(),
+            );
+
             flight.drop_refused(&mut plan.changes);
             let changes = std::mem::take(&mut plan.changes);
             let is_idle = changes.is_empty() && flight.is_empty();
-            let applied = flight.launch(changes, &*self.cluster).await;
+            let launched = flight.launch(changes, &*self.cluster).await;
             mishaps.extend(flight.refusals());
             self.announcer
-                .after_round(&Topology::new(&snapshot)?, &plan, &applied, &mishaps)
+                .after_round(&topology, &plan, &launched, &mishaps)
                 .await;
 
             if !is_idle {
@@ -137,26 +214,64 @@ impl Reconciler {
                         &snapshot.cluster,
                     )
                     .await;
-            } else if plan.waiting_for.is_empty() {
-                return Ok((snapshot, mishaps));
-            } else if waited < self.pace.give_up {
-                self.progress.waiting(&format!(
-                    "an operation on {}",
-                    list(plan.waiting_for.iter().map(ResourceId::name))
-                ));
-                let pause = waited.clamp(self.pace.poll, self.pace.poll * 10);
-                sleep(pause).await;
-                waited += pause;
+            } else if !plan.waiting_for.is_empty() && waited < self.pace.give_up {
+                waited += self.pause_for(&plan.waiting_for, waited).await;
             } else {
-                mishaps.extend(plan.waiting_for.iter().map(still_busy));
+                mishaps.extend(plan.waiting_for.iter().map(still_busy).chain(lasting));
                 return Ok((snapshot, mishaps));
             }
         }
     }
 
+    /// Waits a while for somebody else's operations, longer each time, and says how long.
+    async fn pause_for(&self, busy: &BTreeSet<ResourceId>, waited: Duration) -> Duration {
+        self.progress.waiting(&format!(
+            "an operation on {}",
+            list(busy.iter().map(ResourceId::name))
+        ));
+        let pause = waited.clamp(self.pace.poll, self.pace.poll * 10);
+        sleep(pause).await;
+        pause
+    }
+
+    /// In owner mode, first makes sure that the stock service controller is off.
+    async fn observe_for_writing(
+        &mut self,
+        in_flight: BTreeSet<ResourceId>,
+    ) -> Result<Snapshot, ClusterError> {
+        let mut snapshot = self.observe(in_flight.clone()).await?;
+        let mut waited = Duration::ZERO;
+        while self.settings.mode == Mode::Owner && self.rival.must_ask(&snapshot.cluster) {
+            self.progress
+                .waiting("a sign of the stock service controller");
+            let asked_about = snapshot.cluster;
+            let answers = self
+                .cluster
+                .stock_controller_answers(self.pace.canary)
+                .await?;
+            snapshot = self.observe(in_flight.clone()).await?;
+            // One that is waiting for Azure cannot answer, so its silence counts only in a lull.
+            let busy = Topology::new(&snapshot)
+                .map(|topology| topology.written_by_others())
+                .unwrap_or_default();
+            if answers || waited >= self.pace.give_up {
+                self.rival.found_running(self.pace.rival_recheck);
+                break;
+            } else if busy.is_empty() {
+                self.rival.found_off(&asked_about);
+            } else {
+                waited += self.pace.canary + self.pause_for(&busy, waited).await;
+            }
+        }
+        if self.rival.is_running() {
+            stand_down(&mut snapshot);
+        }
+        Ok(snapshot)
+    }
+
     async fn observe(&mut self, in_flight: BTreeSet<ResourceId>) -> Result<Snapshot, ClusterError> {
         let cluster = self.cluster.read().await?;
-        let now = self.started.elapsed();
+        let now = self.clock.now();
         self.memory.refresh(&cluster, now);
         let (settings, memory) = (self.settings.clone(), self.memory.clone());
         let mut snapshot = Snapshot {
@@ -173,12 +288,21 @@ impl Reconciler {
 
     /// A removal rests on something's absence, which only the API server itself can confirm.
     /// If it does not answer, the round goes on without its removals.
-    async fn plan_round(&self, snapshot: &mut Snapshot) -> Result<(Plan, Vec<Finding>), Problem> {
+    async fn plan_round(
+        &mut self,
+        snapshot: &mut Snapshot,
+    ) -> Result<(Plan, Vec<Finding>), Problem> {
         let plan = plan::plan(&Topology::new(snapshot)?);
         if !plan.needs_confirmation {
             return Ok((plan, Vec::new()));
         }
         match self.cluster.read_live().await {
+            // A Service that the stock controller has claimed since must first be looked into.
+            Ok(cluster)
+                if snapshot.settings.mode == Mode::Owner && self.rival.must_ask(&cluster) =>
+            {
+                return Ok((plan, Vec::new()));
+            }
             Ok(cluster) => snapshot.cluster = cluster,
             Err(error) => return Ok((plan, vec![unread_cluster(&error).error(Object::Cluster)])),
         }
@@ -186,6 +310,22 @@ impl Reconciler {
         observe::read_azure(&self.arm, snapshot).await;
         Ok((plan::plan(&Topology::new(snapshot)?), Vec::new()))
     }
+}
+
+fn stand_down(snapshot: &mut Snapshot) {
+    snapshot.settings.mode = Mode::Companion;
+    snapshot.rival_is_running = true;
+}
+
+fn was_emptied(pool: &ResourceId) -> Finding {
+    let message = format!(
+        "The API's pool {} was emptied, most likely by the stock provider. masterlb put the masters back.",
+        pool.name()
+    );
+    let remedy = "It will happen again at the provider's next sync: see ApiPoolAtRisk.";
+    Code::StockProviderConflict
+        .because(message, remedy)
+        .error(&pool.top_level())
 }
 
 fn unread_cluster(error: &ClusterError) -> Problem {

@@ -1,12 +1,14 @@
 //! Reads the lists that `model::scope` asks for, side by side, until it asks for no more.
 
+use std::collections::BTreeSet;
+
 use futures::future::join_all;
 use serde_json::Value;
 
 use super::apply::failure;
 use crate::azure::Arm;
 use crate::model::arm::Resource;
-use crate::model::{Home, Listing, Snapshot};
+use crate::model::{AzureState, Home, Listing, Snapshot};
 
 /// A list that fails is recorded as unread. Whether that stops the round is the planner's matter.
 pub async fn read_azure(arm: &Arm, snapshot: &mut Snapshot) {
@@ -24,18 +26,22 @@ pub async fn read_azure(arm: &Arm, snapshot: &mut Snapshot) {
         if listings.is_empty() {
             return;
         }
-        let read = async |listing: Listing| (arm.list(&listing.group, listing.kind).await, listing);
-        for (outcome, listing) in join_all(listings.into_iter().map(read)).await {
-            match outcome {
-                Ok(resources) => {
-                    resources
-                        .into_iter()
-                        .filter_map(identify)
-                        .for_each(|resource| azure.insert(resource));
-                    azure.listed.insert(listing);
-                }
-                Err(error) => _ = azure.unread.insert(listing, failure(&error)),
+        read_listings(arm, listings, azure).await;
+    }
+}
+
+pub async fn read_listings(arm: &Arm, listings: BTreeSet<Listing>, azure: &mut AzureState) {
+    let read = async |listing: Listing| (arm.list(&listing.group, listing.kind).await, listing);
+    for (outcome, listing) in join_all(listings.into_iter().map(read)).await {
+        match outcome {
+            Ok(resources) => {
+                resources
+                    .into_iter()
+                    .filter_map(identify)
+                    .for_each(|resource| azure.insert(resource));
+                azure.listed.insert(listing);
             }
+            Err(error) => _ = azure.unread.insert(listing, failure(&error)),
         }
     }
 }

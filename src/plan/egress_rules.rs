@@ -7,13 +7,18 @@
 use super::goal::Site;
 use super::goal::ports::{PortUse, listeners_at};
 use crate::model::arm::{Entry, LoadBalancer, Protocol, Rule};
-use crate::model::{Topology, names};
+use crate::model::{ResourceId, Topology, names};
 
 /// Nothing in Kubernetes uses these.
 const SPARE_PORTS: std::ops::Range<u16> = 1123..2000;
 
 /// The egress rules that `lb`, with all other edits made, should have.
-pub fn wanted(topology: &Topology<'_>, site: &Site<'_>, lb: &LoadBalancer) -> Vec<Rule> {
+pub fn wanted(
+    topology: &Topology<'_>,
+    site: &Site<'_>,
+    lb: &LoadBalancer,
+    is_vacated: bool,
+) -> Vec<Rule> {
     let is_egress = |rule: &Rule| topology.ownership.is_egress_rule(rule.id.name());
     let others: Vec<&Rule> = lb
         .rules_on(&site.pool)
@@ -24,12 +29,20 @@ pub fn wanted(topology: &Topology<'_>, site: &Site<'_>, lb: &LoadBalancer) -> Ve
             .iter()
             .any(|rule| !rule.snat_disabled && rule.protocol.overlaps(*protocol))
     };
-    let lendable = || {
-        let ours = others
+    // Best is a frontend that stays: one of a Service in our pool, and then the one in use now.
+    let lender = |in_place: Option<&ResourceId>| {
+        let is_lendable = |id: &&ResourceId| {
+            (topology.ownership.owns_entry(id.name()) || Some(*id) == in_place)
+                && !lb.translates_through(id)
+        };
+        let serves_our_pool =
+            |id: &ResourceId| others.iter().any(|rule| rule.frontend.as_ref() == Some(id));
+        let frontends = lb
+            .frontends
             .iter()
-            .filter(|rule| topology.ownership.owns_entry(rule.id.name()));
-        ours.filter_map(|rule| rule.frontend.as_ref())
-            .filter(|frontend| !lb.translates_through(frontend))
+            .map(|frontend| &frontend.id)
+            .filter(is_lendable);
+        frontends.min_by_key(|id| (!serves_our_pool(id), Some(*id) != in_place))
     };
     let is_free = |rule: &Rule| {
         let wanted = PortUse::of(rule, site.exposure);
@@ -52,9 +65,7 @@ pub fn wanted(topology: &Topology<'_>, site: &Site<'_>, lb: &LoadBalancer) -> Ve
             .iter()
             .find(|rule| rule.id == id)
             .and_then(|rule| rule.frontend.as_ref());
-        let frontend = lendable()
-            .find(|frontend| Some(*frontend) == in_place)
-            .or_else(|| lendable().next())?;
+        let frontend = lender(in_place)?;
         let on_port = |port| Rule {
             id: id.clone(),
             frontend: Some(frontend.clone()),
@@ -71,8 +82,12 @@ pub fn wanted(topology: &Topology<'_>, site: &Site<'_>, lb: &LoadBalancer) -> Ve
         };
         SPARE_PORTS.map(on_port).find(is_free)
     };
+    let is_needed = site
+        .snat_users
+        .iter()
+        .any(|machine| machine.has_joined(&site.pool) || (!is_vacated && !others.is_empty()));
     let missing = Protocol::EACH
         .into_iter()
-        .filter(|protocol| !site.snat_users.is_empty() && !is_lent(protocol));
+        .filter(|protocol| is_needed && !is_lent(protocol));
     missing.filter_map(rule_for).collect()
 }

@@ -6,14 +6,14 @@ use serde_json::json;
 
 use super::draft::{Draft, label};
 use super::egress_rules;
-use super::goal::{Goal, Goals, Site, Target, with_pinned};
+use super::goal::{Custody, Goal, Goals, Site, Target, with_pinned};
 use super::round::Round;
-use crate::model::arm::{LoadBalancer, Pool, Provisioning, Resource, Rule};
+use crate::model::arm::{LoadBalancer, Pool, Provisioning, Resource, Rule, set_tag};
 use crate::model::egress::first_cut;
 use crate::model::finding::list;
 use crate::model::names::CLUSTER_UID_TAG;
 use crate::model::path::Route;
-use crate::model::{AzureWrite, Change, Code, Entries, Path, Prefix, Topology, Write};
+use crate::model::{AzureWrite, Change, Code, Entries, Path, Prefix, ResourceId, Topology, Write};
 
 pub fn plan<'a>(round: &mut Round<'a>, goals: &Goals<'a>) {
     for site in goals.sites.values() {
@@ -24,7 +24,7 @@ pub fn plan<'a>(round: &mut Round<'a>, goals: &Goals<'a>) {
             goals,
             site,
             edits: BTreeMap::new(),
-            needs_pool: false,
+            awaited_pools: BTreeSet::new(),
         };
         planner.plan();
     }
@@ -37,8 +37,8 @@ struct Planner<'r, 'a> {
     site: &'r Site<'a>,
     /// What each Service that changes should have here.
     edits: BTreeMap<Prefix, Entries>,
-    /// Traffic that works waits for the pool, so the pool must come first.
-    needs_pool: bool,
+    /// Pools that must come first, because traffic that works is waiting to move to them.
+    awaited_pools: BTreeSet<ResourceId>,
 }
 
 impl<'a> Planner<'_, 'a> {
@@ -134,12 +134,12 @@ impl<'a> Planner<'_, 'a> {
             !self.round.waits_for(id, [target.prefix])
                 && self.topology.azure.state_of(id) == Some(Provisioning::Succeeded)
         });
-        target.is_claimed() && target.address_is_free && public_ip_is_ready
+        target.may_be_placed() && target.address_is_free && public_ip_is_ready
     }
 
     /// Traffic that works moves only once its new path has members and is let through.
     fn new_path_is_ready(&mut self, target: &Target<'a>) -> bool {
-        let (topology, site, prefix) = (self.topology, self.site, target.prefix);
+        let (topology, site, prefix) = (self.topology, &*target.site, target.prefix);
         let path = Path::of(topology, target.service).filter(|path| {
             *path.load_balancer.id() == site.id && !target.service.ingress.is_empty()
         });
@@ -149,10 +149,11 @@ impl<'a> Planner<'_, 'a> {
             .filter(|route| !route.backends.is_empty())
             .map(|route| route.rule)
             .collect();
-        if working.is_empty() {
+        // Only `release` aims at a pool that nobody can join, and it has said what that means.
+        if working.is_empty() || site.members.is_empty() {
             return true;
         }
-        self.needs_pool = true;
+        self.awaited_pools.insert(site.pool.clone());
         let changes_pool = working.iter().any(|rule| !rule.pools.contains(&site.pool));
         let groups = site
             .reached
@@ -279,9 +280,9 @@ impl<'a> Planner<'_, 'a> {
             .filter(|rule| topology.ownership.is_egress_rule(rule.id.name()))
             .cloned()
             .collect();
-        let new_egress = egress_rules::wanted(topology, site, &edited);
+        let new_egress = egress_rules::wanted(topology, site, &edited, self.goals.is_vacated(site));
         draft.replace(&old_egress, &new_egress, "keeps the nodes' way out open");
-        self.edit_pool(&mut draft, &edited);
+        self.edit_pools(&mut draft, &edited, !new_egress.is_empty());
 
         let Some(lb) = site.existing else {
             return Some(draft.into_change(
@@ -293,9 +294,13 @@ impl<'a> Planner<'_, 'a> {
             ));
         };
         let before = lb.resource.clone();
-        let is_bare = edited.frontends.is_empty()
-            && lb.pools.iter().all(|pool| topology.azure.is_empty(pool));
-        if is_bare && self.goals.is_vacated(site) && topology.is_disposable(lb) {
+        let is_left =
+            self.goals.is_vacated(site) && topology.azure.nics_in(&site.pool).next().is_none();
+        let is_awaited = self
+            .goals
+            .targets()
+            .any(|target| target.site.id == site.id && target.custody != Custody::Ours);
+        if edited.frontends.is_empty() && is_left && !is_awaited && topology.is_disposable(lb) {
             draft
                 .details
                 .push("- the load balancer, which has nothing left on it".to_owned());
@@ -304,6 +309,10 @@ impl<'a> Planner<'_, 'a> {
                 details: draft.details,
                 services: batch.clone(),
             });
+        }
+        if is_left && topology.settings.mode.is_release() && topology.ownership.made(&before) {
+            set_tag(&mut draft.body, CLUSTER_UID_TAG, None);
+            draft.details.push(format!("- tag {CLUSTER_UID_TAG}"));
         }
         if before.has_failed() {
             draft.cure_failure();
@@ -320,29 +329,33 @@ impl<'a> Planner<'_, 'a> {
         );
         let sku = self.site.sku.to_string();
         Some(Draft::new(
-            json!({ "location": self.site.location()?, "sku": { "name": sku }, "tags": tags }),
+            json!({ "location": self.site.location?, "sku": { "name": sku }, "tags": tags }),
         ))
     }
 
-    fn edit_pool(&self, draft: &mut Draft, edited: &LoadBalancer) {
-        let (ownership, id) = (&self.topology.ownership, &self.site.pool);
-        let has_rules = edited
-            .rules_on(id)
-            .any(|rule| !ownership.is_egress_rule(rule.id.name()))
-            || edited.translates_through(id);
+    fn edit_pools(&self, draft: &mut Draft, edited: &LoadBalancer, keeps_egress_rules: bool) {
         const PURPOSE: &str = "shared by this cluster's Services";
-        match edited.pool(id) {
-            None if has_rules || self.needs_pool => {
-                draft.replace(&[], &[Pool::empty(id.clone())], PURPOSE)
-            }
-            Some(pool)
-                if !has_rules
-                    && self.goals.is_vacated(self.site)
-                    && self.topology.azure.is_empty(pool) =>
-            {
-                draft.replace(std::slice::from_ref(pool), &[], PURPOSE);
-            }
-            _ => {}
+        let (ownership, ours) = (&self.topology.ownership, &self.site.pool);
+        let rules = edited
+            .rules
+            .iter()
+            .filter(|rule| !ownership.is_egress_rule(rule.id.name()));
+        let needed: BTreeSet<&ResourceId> = rules
+            .flat_map(|rule| &rule.pools)
+            .chain(&self.awaited_pools)
+            .collect();
+        for id in needed.iter().filter(|id| edited.pool(id).is_none()) {
+            draft.replace(&[], &[Pool::empty((*id).clone())], PURPOSE);
+        }
+        let is_used = needed.contains(ours)
+            || keeps_egress_rules
+            || edited.translates_through(ours)
+            || !self.goals.is_vacated(self.site);
+        if let Some(pool) = edited
+            .pool(ours)
+            .filter(|pool| !is_used && self.topology.azure.is_empty(pool))
+        {
+            draft.replace(std::slice::from_ref(pool), &[], PURPOSE);
         }
     }
 

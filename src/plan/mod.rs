@@ -3,6 +3,7 @@
 //! A plan is one round. It holds only the writes whose inputs exist, and these can be sent side
 //! by side. What must follow them is planned from the next snapshot, so any round may be the last.
 
+pub mod api_pool;
 mod draft;
 mod egress_rules;
 mod forecast;
@@ -14,6 +15,8 @@ mod public_ip;
 mod round;
 mod security_group;
 mod service;
+mod shared_rules;
+mod stock_pool;
 
 use std::collections::BTreeSet;
 

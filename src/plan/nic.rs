@@ -3,26 +3,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Draft;
-use super::goal::{Goals, Site, Skip, ports};
+use super::goal::{Goals, Site, ports};
 use super::round::Round;
-use crate::model::arm::{Exposure, LoadBalancer, Nic};
+use super::stock_pool;
+use crate::model::arm::{Exposure, LoadBalancer, Nic, set_tag};
 use crate::model::egress::Egress;
 use crate::model::finding::list;
 use crate::model::{
-    AzureWrite, Code, Machine, Mode, Object, Prefix, Problem, ResourceId, Topology, intent,
+    AzureWrite, Code, Machine, Node, Object, Prefix, Problem, ResourceId, Topology, intent,
 };
 
 #[derive(Default)]
-struct Moves {
-    joins: Vec<ResourceId>,
-    leaves: Vec<ResourceId>,
+pub struct Moves {
+    pub joins: Vec<ResourceId>,
+    pub leaves: Vec<ResourceId>,
+    /// Tags to set, or with `None` to remove.
+    pub tags: BTreeMap<String, Option<String>>,
     /// The Services that cannot start, or finish leaving, until this is done.
     awaited_by: BTreeSet<Prefix>,
 }
 
-struct Planner<'r, 'a> {
-    round: &'r mut Round<'a>,
-    topology: &'a Topology<'a>,
+pub struct Membership<'r, 'a> {
+    pub round: &'r mut Round<'a>,
+    pub topology: &'a Topology<'a>,
     moves: BTreeMap<ResourceId, Moves>,
     /// The load balancer that an availability set, or a lone NIC, joins in this round.
     joining: BTreeMap<(ResourceId, Exposure), ResourceId>,
@@ -30,74 +33,85 @@ struct Planner<'r, 'a> {
 
 pub fn plan<'a>(round: &mut Round<'a>, goals: &Goals<'a>) {
     let topology = round.topology;
-    let mut planner = Planner {
+    let mut membership = Membership {
         round,
         topology,
         moves: BTreeMap::new(),
         joining: BTreeMap::new(),
     };
     for site in goals.sites.values() {
-        let tenants: Vec<Prefix> = goals.tenants(site).collect();
-        let is_paused = |prefix: &Prefix| {
-            topology
-                .ownership
-                .service(*prefix)
-                .is_some_and(intent::is_paused)
-        };
-        if goals.targets().any(|target| target.site.id == site.id) {
-            planner.report_skipped(site);
-        }
-        match site.existing {
-            Some(lb) if tenants.is_empty() => planner.vacate(goals, site, lb),
-            Some(lb) if lb.pool(&site.pool).is_some() && !tenants.iter().all(is_paused) => {
-                planner.admit_members(site, lb, &tenants);
-                planner.release_strangers(site, lb);
-            }
-            _ => {}
-        }
+        membership.plan_our_pool(goals, site);
     }
-    for (id, moves) in std::mem::take(&mut planner.moves) {
-        topology
-            .azure
-            .nics
-            .get(&id)
-            .into_iter()
-            .for_each(|nic| planner.write(nic, &moves));
+    stock_pool::plan(&mut membership, goals);
+    for (id, moves) in std::mem::take(&mut membership.moves) {
+        if let Some(nic) = topology.azure.nics.get(&id) {
+            membership.write(nic, &moves);
+        }
     }
 }
 
-impl<'a> Planner<'_, 'a> {
-    fn report_skipped(&mut self, site: &Site<'a>) {
-        for (machine, skip) in &site.skipped {
-            if let Skip::Refused(problem) = skip {
-                self.report_cannot_join(site, machine, problem.clone());
-            }
+impl<'a> Membership<'_, 'a> {
+    pub fn of(&mut self, nic: &Nic) -> &mut Moves {
+        self.moves.entry(nic.id().clone()).or_default()
+    }
+
+    fn plan_our_pool(&mut self, goals: &Goals<'a>, site: &Site<'a>) {
+        if goals.targets().any(|target| target.site.pool == site.pool) {
+            self.report_refusals(site);
+            self.report_moved_egress(site);
         }
-        let newcomers: Vec<&str> = site
-            .snat_users
-            .iter()
-            .filter(|machine| !machine.has_joined(&site.pool))
-            .map(|machine| machine.name())
-            .collect();
-        if !site.snat_users.is_empty() {
-            let problem = Code::EgressAddressMoves.because(
-                format!(
-                    "{} had no way out but Azure's default outbound access, which a Standard load balancer ends. \
-                     They get out through the addresses of the Services on {} instead, which change as Services come and go.",
-                    list(site.snat_users.iter().map(|machine| machine.name())),
-                    site.id.name(),
-                ),
-                "For a fixed outbound address, give their subnet a NAT gateway.",
-            );
-            self.round.report(if newcomers.is_empty() {
-                problem.note(&site.id)
-            } else {
-                problem.warning(&site.id)
-            });
+        let Some(lb) = site.existing.filter(|lb| lb.pool(&site.pool).is_some()) else {
+            return;
+        };
+        let tenants: Vec<Prefix> = goals.tenants(site).collect();
+        if tenants.is_empty() {
+            self.vacate(goals, site, lb);
+        } else if !self.are_all_paused(&tenants) && !self.topology.settings.mode.is_release() {
+            for machine in &site.members {
+                self.admit(site, lb, machine, &tenants);
+            }
+            self.release_strangers(site, lb);
         }
     }
 
-    fn report_cannot_join(&mut self, site: &Site<'a>, machine: &Machine<'_>, mut problem: Problem) {
+    pub fn are_all_paused(&self, services: &[Prefix]) -> bool {
+        services.iter().all(|prefix| {
+            self.topology
+                .ownership
+                .service(*prefix)
+                .is_some_and(intent::is_paused)
+        })
+    }
+
+    fn report_refusals(&mut self, site: &Site<'a>) {
+        for (machine, skip) in &site.skipped {
+            if let Some(problem) = skip.refusal() {
+                self.report_cannot_join(site, machine, problem.clone());
+            }
+        }
+    }
+
+    fn report_moved_egress(&mut self, site: &Site<'a>) {
+        let problem = Code::EgressAddressMoves.because(
+            format!(
+                "A Standard load balancer ends the default outbound access of {}. They get out through the addresses \
+                 of the Services on {} instead, which change as Services come and go.",
+                list(site.snat_users.iter().map(|machine| machine.name())),
+                site.id.name(),
+            ),
+            "For a fixed outbound address, give their subnet a NAT gateway.",
+        );
+        if !site.snat_users.is_empty() {
+            self.round.report(problem.warning(&site.id));
+        }
+    }
+
+    pub fn report_cannot_join(
+        &mut self,
+        site: &Site<'a>,
+        machine: &Machine<'_>,
+        mut problem: Problem,
+    ) {
         problem.message = format!(
             "It cannot join load balancer {}: {}.",
             site.id.name(),
@@ -107,47 +121,64 @@ impl<'a> Planner<'_, 'a> {
             .report(problem.warning(Object::Node(machine.name().to_owned())));
     }
 
-    fn admit_members(&mut self, site: &Site<'a>, lb: &'a LoadBalancer, tenants: &[Prefix]) {
-        let is_published = |prefix: &Prefix| {
-            self.topology
+    /// Plans the machine's join if its time has come, and says whether it did. A member whose NIC
+    /// is Failed is sent again as it is.
+    pub fn admit(
+        &mut self,
+        site: &Site<'a>,
+        lb: &'a LoadBalancer,
+        machine: &Machine<'a>,
+        tenants: &[Prefix],
+    ) -> bool {
+        let topology = self.topology;
+        let joins = !machine.has_joined(&site.pool);
+        if (!joins && !machine.nic.resource.has_failed())
+            || lb.resource.has_failed()
+            || self.round.waits_for(lb.id(), tenants.iter().copied())
+        {
+            return false;
+        }
+        let is_published = |prefix: &&Prefix| {
+            topology
                 .ownership
-                .service(*prefix)
+                .service(**prefix)
                 .is_some_and(|service| !service.ingress.is_empty())
         };
-        let (published, starting): (Vec<Prefix>, Vec<Prefix>) =
-            tenants.iter().partition(|prefix| is_published(prefix));
-        let is_empty = self
-            .topology
+        let (published, starting): (Vec<&Prefix>, Vec<&Prefix>) =
+            tenants.iter().partition(is_published);
+        // A member whose security group is still closed would pass the probe and drop clients.
+        let mut groups = machine
+            .security_groups
+            .iter()
+            .filter(|_| !published.is_empty());
+        if groups.any(|group| self.round.waits_for(group.id(), tenants.iter().copied()))
+            || (joins && !self.may_join(site, lb, machine))
+        {
+            return false;
+        }
+        let is_first = topology
             .azure
             .nics_in(&site.pool)
             .all(|nic| nic.resource.has_failed());
-        for machine in &site.members {
-            let joins = !machine.has_joined(&site.pool);
-            if !joins && !machine.nic.resource.has_failed() {
-                continue;
-            }
-            if lb.resource.has_failed() || self.round.waits_for(lb.id(), tenants.iter().copied()) {
-                return;
-            }
-            // A member whose security group is still closed would pass the probe and drop clients.
-            let mut groups = machine
-                .security_groups
-                .iter()
-                .filter(|_| !published.is_empty());
-            if groups.any(|group| self.round.waits_for(group.id(), tenants.iter().copied()))
-                || (joins && !self.may_join(site, lb, machine))
-            {
-                continue;
-            }
-            let moves = self.moves.entry(machine.nic.id().clone()).or_default();
-            moves.joins.extend(joins.then(|| site.pool.clone()));
-            moves
-                .awaited_by
-                .extend(starting.iter().filter(|_| is_empty));
+        let moves = self.of(machine.nic);
+        moves.joins.extend(joins.then(|| site.pool.clone()));
+        moves
+            .awaited_by
+            .extend(starting.into_iter().filter(|_| is_first));
+        if is_first
+            && self
+                .topology
+                .snapshot
+                .memory
+                .holding(machine.nic.id(), topology.snapshot.now)
+                .is_none()
+        {
+            self.round.unsettle(tenants.iter().copied());
         }
+        joins
     }
 
-    /// Where this says no for a reason that our own rules give, the load balancer's write cures it.
+    /// In our own pool, the load balancer's next write cures what makes this say no.
     fn may_join(&mut self, site: &Site<'a>, lb: &'a LoadBalancer, machine: &Machine<'a>) -> bool {
         if let Some((ours, other)) = ports::blocks_joining(self.topology, lb, &site.pool, machine) {
             let reason = format!(
@@ -163,10 +194,21 @@ impl<'a> Planner<'_, 'a> {
             return false;
         }
         let egress = || Egress::of(machine.nic, self.topology.azure);
-        if egress()
-            .lost_in(&egress().joining(lb, &site.pool))
-            .is_some()
-        {
+        if let Some(protocol) = egress().lost_in(&egress().joining(lb, &site.pool)) {
+            if !self.topology.ownership.is_our_pool(&site.pool) {
+                let reason = format!(
+                    "it has only default outbound access, and the stock provider's rules would give it no way out for {protocol}"
+                );
+                let remedy = format!(
+                    "Give subnet {} a NAT gateway, or the VM a public IP.",
+                    machine.subnet.id.name()
+                );
+                self.report_cannot_join(
+                    site,
+                    machine,
+                    Code::NodeCannotJoin.because(reason, remedy),
+                );
+            }
             return false;
         }
         let set = machine
@@ -188,10 +230,11 @@ impl<'a> Planner<'_, 'a> {
             return;
         }
         for nic in topology.azure.nics_in(&site.pool) {
-            let is_it = |machine: &Machine<'_>| machine.nic.id() == nic.id();
-            let is_unwanted = site.skipped.iter().any(|(machine, _)| is_it(machine))
-                || is_nodeless(topology, nic);
-            if !is_unwanted || self.round.waits_for(lb.id(), []) {
+            let is_skipped = site
+                .skipped
+                .iter()
+                .any(|(machine, _)| machine.nic.id() == nic.id());
+            if !(is_skipped || is_nodeless(topology, nic)) || self.round.waits_for(lb.id(), []) {
                 continue;
             }
             let egress = || Egress::of(nic, topology.azure);
@@ -206,11 +249,7 @@ impl<'a> Planner<'_, 'a> {
                         .warning(nic.id()),
                 );
             } else {
-                self.moves
-                    .entry(nic.id().clone())
-                    .or_default()
-                    .leaves
-                    .push(site.pool.clone());
+                self.of(nic).leaves.push(site.pool.clone());
             }
         }
     }
@@ -218,25 +257,19 @@ impl<'a> Planner<'_, 'a> {
     /// Members leave before the last rule does, which gives them their default way out back.
     fn vacate(&mut self, goals: &Goals<'a>, site: &Site<'a>, lb: &LoadBalancer) {
         let topology = self.topology;
-        let leavers: Vec<Prefix> = goals
-            .by_service
-            .keys()
-            .copied()
-            .filter(|prefix| topology.entries_on(&site.id, *prefix).is_some())
-            .collect();
-        let takes_all = topology.settings.mode == Mode::Owner && topology.is_disposable(lb);
-        let pools = lb
-            .pools
-            .iter()
-            .map(|pool| &pool.id)
-            .filter(|pool| takes_all || **pool == site.pool);
-        for pool in pools.filter(|pool| !topology.ownership.is_relied_on(lb, pool)) {
-            for nic in topology.azure.nics_in(pool) {
-                if !self.round.waits_for(lb.id(), leavers.iter().copied()) {
-                    let moves = self.moves.entry(nic.id().clone()).or_default();
-                    moves.leaves.push(pool.clone());
-                    moves.awaited_by.extend(&leavers);
-                }
+        if topology.ownership.is_relied_on(lb, &site.pool) {
+            return;
+        }
+        let is_here = |prefix: &Prefix| {
+            topology.entries_on(&site.id, *prefix).is_some()
+                && goals.is_done_with(&site.id, *prefix)
+        };
+        let leavers: Vec<Prefix> = goals.by_service.keys().copied().filter(is_here).collect();
+        for nic in topology.azure.nics_in(&site.pool) {
+            if !self.round.waits_for(lb.id(), leavers.iter().copied()) {
+                let moves = self.of(nic);
+                moves.leaves.push(site.pool.clone());
+                moves.awaited_by.extend(&leavers);
             }
         }
     }
@@ -259,6 +292,13 @@ impl<'a> Planner<'_, 'a> {
         draft
             .details
             .extend(moves.leaves.iter().map(|pool| line('-', pool)));
+        for (name, value) in &moves.tags {
+            set_tag(&mut draft.body, name, value.as_deref());
+            draft.details.push(format!(
+                "{} tag {name}",
+                if value.is_some() { '+' } else { '-' }
+            ));
+        }
         if nic.resource.has_failed() {
             draft.cure_failure();
         }
@@ -285,7 +325,7 @@ impl<'a> Planner<'_, 'a> {
 /// Whether it is certain that no Node has this NIC.
 fn is_nodeless(topology: &Topology<'_>, nic: &Nic) -> bool {
     let address = nic.primary().and_then(|config| config.address);
-    let may_have_it = |node: &crate::model::Node| {
+    let may_have_it = |node: &Node| {
         let vm = node.vm_id().ok().and_then(|id| topology.azure.vms.get(&id));
         vm.is_some_and(|vm| vm.primary_nic.as_ref() == Some(nic.id()))
             || address.is_some_and(|address| node.addresses.contains(&address))

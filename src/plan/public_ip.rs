@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::label;
-use super::goal::{Goal, Goals, Target};
+use super::goal::{Custody, Goal, Goals, Target};
 use super::round::Round;
-use crate::model::arm::PublicIp;
-use crate::model::names::public_ip_tags;
+use crate::model::arm::{PublicIp, set_tag};
+use crate::model::names::{CLUSTER_UID_TAG, public_ip_tags};
 use crate::model::{AzureWrite, Change, Prefix, ResourceId, Topology, Write, intent};
 
 pub fn plan(round: &mut Round<'_>, goals: &Goals<'_>) {
@@ -67,7 +67,7 @@ fn provide(
         tags
     };
     let Some(public_ip) = topology.azure.public_ip(id) else {
-        let body = PublicIp::new_body(target.site.location()?, target.site.sku, &tags());
+        let body = PublicIp::new_body(target.site.location?, target.site.sku, &tags());
         return Some((
             AzureWrite::Create {
                 id: id.clone(),
@@ -77,21 +77,32 @@ fn provide(
         ));
     };
     let resource = &public_ip.resource;
-    let detail = if topology.ownership.public_ip_owner(public_ip) != Some(target.prefix) {
-        return None;
-    } else if !topology.ownership.made(resource) {
-        format!("~ tagged as this cluster's, with the same address ({key})")
-    } else if resource.has_failed() {
-        format!("~ sent again, because its last operation failed ({key})")
-    } else {
-        return None;
+    topology
+        .ownership
+        .public_ip_owner(public_ip)
+        .filter(|owner| *owner == target.prefix)?;
+    let mut body = resource.body();
+    let detail = match (target.custody, topology.ownership.made(resource)) {
+        (Custody::Ours, false) => {
+            let missing = tags()
+                .into_iter()
+                .filter(|(name, _)| resource.tag(name).is_none());
+            missing.for_each(|(name, value)| set_tag(&mut body, &name, Some(&value)));
+            "tagged as masterlb's, with the same address"
+        }
+        (Custody::Returning, true) => {
+            set_tag(&mut body, CLUSTER_UID_TAG, None);
+            "no longer tagged as masterlb's"
+        }
+        _ if resource.has_failed() => "sent again, because its last operation failed",
+        _ => return None,
     };
     Some((
         AzureWrite::Update {
             before: resource.clone(),
-            body: resource.body_with_tags(&tags()),
+            body,
         },
-        detail,
+        format!("~ {detail} ({key})"),
     ))
 }
 
@@ -126,8 +137,13 @@ pub fn spares<'a>(topology: &Topology<'a>, goals: &Goals<'_>) -> Vec<(Prefix, &'
                 .attached_to
                 .as_ref()
                 .is_none_or(|holder| Prefix::of_name(holder.name()) == Some(prefix))
-            && !staying
-                .any(|service| intent::asks_for(service, public_ip.id().name(), public_ip.address))
+            && !staying.any(|service| {
+                let shows_it = service.prefix() != prefix
+                    && public_ip
+                        .address
+                        .is_some_and(|address| service.ingress.contains(&address));
+                shows_it || intent::asks_for(service, public_ip.id().name(), public_ip.address)
+            })
     };
     let unused = azure
         .public_ips

@@ -4,13 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::{Draft, label};
-use super::goal::{Goal, Goals, Target};
+use super::goal::{Custody, Goal, Goals, Target};
 use super::round::Round;
+use super::shared_rules;
 use crate::model::arm::{Entry, Exposure, Protocol, Rule, SecurityGroup, SecurityRule};
 use crate::model::flow::{Flow, Source};
 use crate::model::names::security_rule_description;
 use crate::model::path::Entrance;
-use crate::model::{AzureWrite, Code, Machine, Prefix, Topology};
+use crate::model::{AzureWrite, Code, Machine, Prefix, Problem, Topology};
 
 /// Priorities below this are left to the operator, whose rules there always win.
 const FIRST_PRIORITY: u16 = 500;
@@ -31,6 +32,13 @@ fn plan_group(round: &mut Round<'_>, goals: &Goals<'_>, group: &SecurityGroup) {
         }
     }
     let old = |prefix: &Prefix| existing.get(prefix).map_or(&[][..], Vec::as_slice);
+    let shared = shared_rules::of(group);
+    let is_done_sharing = |prefix: &Prefix| match goals.by_service.get(prefix) {
+        Some(Goal::Serve(target)) => {
+            target.custody == Custody::Ours && target.has_arrived(topology)
+        }
+        goal => matches!(goal, Some(Goal::Remove)),
+    };
     let mut edits = BTreeMap::new();
     for (prefix, goal) in &goals.by_service {
         let new = match goal {
@@ -42,10 +50,15 @@ fn plan_group(round: &mut Round<'_>, goals: &Goals<'_>, group: &SecurityGroup) {
             {
                 Vec::new()
             }
+            Goal::Remove => old(prefix).to_vec(),
             _ => continue,
         };
+        let has_share = !shared.is_empty()
+            && is_done_sharing(prefix)
+            && shared_rules::without(topology, *prefix, shared.clone()) != shared;
         let is_unproven = group.resource.has_failed() && !new.is_empty();
         if is_unproven
+            || has_share
             || new.len() != old(prefix).len()
             || new.iter().any(|rule| !old(prefix).contains(rule))
         {
@@ -68,6 +81,11 @@ fn plan_group(round: &mut Round<'_>, goals: &Goals<'_>, group: &SecurityGroup) {
         }
         fits
     });
+    let sharers = batch.iter().filter(|prefix| is_done_sharing(prefix));
+    let left = sharers.fold(shared.clone(), |rules, prefix| {
+        shared_rules::without(topology, *prefix, rules)
+    });
+    draft.replace(&shared, &left, "the stock provider's shared rule");
     if !batch.is_empty() {
         if group.resource.has_failed() {
             draft.cure_failure();
@@ -125,7 +143,7 @@ fn rules_for(
             new.push(rule);
         }
     }
-    if !has_arrived(topology, target) {
+    if !target.has_arrived(topology) || !topology.knows_every_node() {
         let stale: Vec<SecurityRule> = old
             .iter()
             .filter(|rule| new.iter().all(|kept| kept.id != rule.id))
@@ -134,18 +152,6 @@ fn rules_for(
         new.extend(stale);
     }
     new
-}
-
-/// Whether the Service's traffic runs where it should and nowhere else, so that old rules can go.
-fn has_arrived(topology: &Topology<'_>, target: &Target<'_>) -> bool {
-    let site = &target.site.id;
-    let is_final = match topology.entries_of(target.prefix) {
-        [(lb, entries)] => {
-            lb.id() == site && *entries == target.entries && !lb.resource.has_failed()
-        }
-        _ => false,
-    };
-    is_final && !topology.snapshot.is_busy(site) && topology.knows_every_node()
 }
 
 /// One Service's way through one security group.
@@ -192,6 +198,15 @@ impl Opening<'_> {
             .map(|tag| allow(&tag.to_string(), &[tag]))
             .collect();
         rules.extend((!ranges.is_empty()).then(|| allow("ranges", &ranges)));
+        if self.target.custody == Custody::Returning
+            && rule.floating
+            && self.topology.is_stock_security_group(self.group.id())
+        {
+            rules = rules
+                .iter()
+                .flat_map(|ours| self.as_the_stock_providers(ours, rule))
+                .collect();
+        }
 
         let denies_others = intent.deny_others && !intent.sources.is_empty();
         if denies_others {
@@ -225,6 +240,23 @@ impl Opening<'_> {
             }
         }
         rules
+    }
+
+    /// One unmarked rule for each source, which the in-tree provider takes for its own.
+    fn as_the_stock_providers(&self, ours: &SecurityRule, rule: &Rule) -> Vec<SecurityRule> {
+        let one = |source: &String| {
+            let name =
+                self.target
+                    .prefix
+                    .stock_security_rule(rule.protocol, rule.backend_port, source);
+            SecurityRule {
+                id: self.group.id().child(SecurityRule::ARRAY, &name),
+                description: String::new(),
+                sources: vec![source.clone()],
+                ..ours.clone()
+            }
+        };
+        ours.sources.iter().map(one).collect()
     }
 
     /// Whether the group would drop the flow if this Service had no rules in it.
@@ -291,7 +323,7 @@ fn prioritise(rule: &mut SecurityRule, taken: &mut BTreeSet<u16>) -> bool {
     rule.priority != 0
 }
 
-fn no_room(group: &SecurityGroup) -> crate::model::Problem {
+fn no_room(group: &SecurityGroup) -> Problem {
     Code::BlockedBySecurityGroup.because(
         format!(
             "Security group {} has no free priority from {FIRST_PRIORITY} to {LAST_PRIORITY}.",

@@ -1,14 +1,15 @@
-//! Writes to Services: the finalizer first and last, and the status only when it is true.
+//! Writes to Services: the finalizer first and last, and the address only when it is true.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::goal::{Goal, Goals, Target, ingress_without_ours};
+use super::goal::{Custody, Goal, Goals, Target, status_without_ours};
 use super::public_ip::spares;
 use super::round::Round;
-use crate::model::cluster::{FINALIZER, STOCK_FINALIZER, ServiceEdit};
+use crate::model::cluster::{ADDRESS, ADOPTED, FINALIZER, STOCK_FINALIZER, ServiceEdit};
 use crate::model::finding::list;
 use crate::model::predict::show_address;
-use crate::model::{Change, Mode, Path, Prefix, Service, ServiceChange, Write};
+use crate::model::{Change, Mode, Path, Prefix, Service, ServiceChange, Topology, Write};
 
 pub fn plan(round: &mut Round<'_>, goals: &Goals<'_>) {
     let topology = round.topology;
@@ -21,16 +22,18 @@ pub fn plan(round: &mut Round<'_>, goals: &Goals<'_>) {
             continue;
         };
         let edit = match goal {
-            Goal::Serve(target) => {
-                set_finalizer(round, service, true).or_else(|| publish(round, target))
-            }
-            Goal::Remove => {
-                set_ingress(service, ingress_without_ours(topology, service)).or_else(|| {
-                    let is_clean =
-                        !with_spares.contains(prefix) && is_cleaned_up(round, goals, service);
-                    is_clean.then(|| set_finalizer(round, service, false))?
-                })
-            }
+            Goal::Serve(target) => match target.custody {
+                Custody::Ours => claim(topology, target).or_else(|| publish(round, target)),
+                Custody::Returning => is_ready_for_stock(round, target)
+                    .then(|| give_back(service))
+                    .flatten(),
+                Custody::Moving => None,
+            },
+            Goal::Remove => withdraw(topology, service).or_else(|| {
+                let is_clean =
+                    !with_spares.contains(prefix) && is_cleaned_up(round, goals, service);
+                is_clean.then(|| let_go(topology, service)).flatten()
+            }),
             Goal::Keep => None,
         };
         if let Some((edit, details)) = edit {
@@ -57,42 +60,122 @@ pub fn plan(round: &mut Round<'_>, goals: &Goals<'_>) {
 
 type Edit = (ServiceEdit, Vec<String>);
 
-/// In owner mode the stock finalizer goes too, since nothing is left to remove it.
-fn set_finalizer(round: &Round<'_>, service: &Service, held: bool) -> Option<Edit> {
-    let replaces_stock = round.topology.settings.mode == Mode::Owner;
-    let goes = |name: &&String| {
-        (*name == FINALIZER && !held) || (*name == STOCK_FINALIZER && replaces_stock)
-    };
-    let (removed, kept): (Vec<&String>, Vec<&String>) = service.finalizers.iter().partition(goes);
-    let added = (held && !service.has_finalizer(FINALIZER)).then_some(FINALIZER);
-    let details: Vec<String> = (added.iter().map(|name| format!("+ finalizer {name}")))
-        .chain(removed.iter().map(|name| format!("- finalizer {name}")))
-        .collect();
-    let finalizers = kept
-        .into_iter()
-        .cloned()
-        .chain(added.map(str::to_owned))
-        .collect();
-    (!details.is_empty()).then_some((ServiceEdit::Finalizers(finalizers), details))
+/// In owner mode the stock finalizer goes in the same write, since nothing is left to remove it.
+fn claim(topology: &Topology<'_>, target: &Target<'_>) -> Option<Edit> {
+    let service = target.service;
+    if topology.settings.mode != Mode::Owner {
+        return set_metadata(service, &[FINALIZER], &[], None);
+    }
+    let mut rules = topology
+        .entries_of(target.prefix)
+        .iter()
+        .flat_map(|(_, entries)| &entries.rules);
+    let is_stock_made = service.has_finalizer(STOCK_FINALIZER)
+        || (!service.has_finalizer(FINALIZER)
+            && rules.any(|rule| {
+                !rule
+                    .pools
+                    .iter()
+                    .any(|pool| topology.ownership.is_our_pool(pool))
+            }));
+    set_metadata(
+        service,
+        &[FINALIZER],
+        &[STOCK_FINALIZER],
+        is_stock_made.then(|| (ADOPTED, Some("true".to_owned()))),
+    )
 }
 
-fn set_ingress(service: &Service, addresses: Vec<IpAddr>) -> Option<Edit> {
-    let detail = match addresses.as_slice() {
-        _ if addresses == service.ingress => return None,
-        [] => format!("- status {}", list(&service.ingress)),
-        _ => format!(
-            "{} status {}",
-            if service.ingress.is_empty() { '+' } else { '~' },
-            list(addresses.iter().copied().map(show_address))
+fn give_back(service: &Service) -> Option<Edit> {
+    set_metadata(
+        service,
+        &[STOCK_FINALIZER],
+        &[FINALIZER],
+        Some((ADOPTED, None)),
+    )
+}
+
+fn let_go(topology: &Topology<'_>, service: &Service) -> Option<Edit> {
+    let removed: &[&str] = if topology.settings.mode == Mode::Owner {
+        &[FINALIZER, STOCK_FINALIZER]
+    } else {
+        &[FINALIZER]
+    };
+    set_metadata(service, &[], removed, Some((ADOPTED, None)))
+}
+
+fn set_metadata(
+    service: &Service,
+    add: &[&str],
+    remove: &[&str],
+    annotation: Option<(&str, Option<String>)>,
+) -> Option<Edit> {
+    let added = add
+        .iter()
+        .copied()
+        .filter(|name| !service.has_finalizer(name));
+    let (removed, kept): (Vec<&str>, Vec<&str>) = service
+        .finalizers
+        .iter()
+        .map(String::as_str)
+        .partition(|name| remove.contains(name));
+    let annotation =
+        annotation.filter(|(name, value)| service.annotations.get(*name) != value.as_ref());
+    let mut details: Vec<String> = added
+        .clone()
+        .map(|name| format!("+ finalizer {name}"))
+        .collect();
+    details.extend(removed.iter().map(|name| format!("- finalizer {name}")));
+    details.extend(annotation.iter().map(|(name, value)| match value {
+        Some(value) => format!(
+            "+ annotation {name}: {}",
+            value.parse().map_or_else(|_| value.clone(), show_address)
         ),
+        None => format!("- annotation {name}"),
+    }));
+    let edit = ServiceEdit::Metadata {
+        finalizers: kept.into_iter().chain(added).map(str::to_owned).collect(),
+        annotations: BTreeMap::from_iter(annotation.map(|(name, value)| (name.to_owned(), value))),
+    };
+    (!details.is_empty()).then_some((edit, details))
+}
+
+fn set_status(service: &Service, addresses: Vec<IpAddr>) -> Option<Edit> {
+    let shown = list(addresses.iter().copied().map(show_address));
+    let detail = match (service.status(), addresses.as_slice()) {
+        (old, new) if old == new => return None,
+        (old, []) => format!("- status {}", list(old)),
+        ([], _) => format!("+ status {shown}"),
+        _ => format!("~ status {shown}"),
     };
     Some((ServiceEdit::Ingress(addresses), vec![detail]))
+}
+
+/// Puts the address where the Service's type calls for it, and then clears the other place.
+fn set_address(service: &Service, address: Option<IpAddr>) -> Option<Edit> {
+    let annotate = |address: Option<IpAddr>| {
+        set_metadata(
+            service,
+            &[],
+            &[],
+            Some((ADDRESS, address.map(|address| address.to_string()))),
+        )
+    };
+    match service.is_exposed {
+        true => annotate(address).or_else(|| set_status(service, Vec::new())),
+        false => set_status(service, Vec::from_iter(address)).or_else(|| annotate(None)),
+    }
+}
+
+fn withdraw(topology: &Topology<'_>, service: &Service) -> Option<Edit> {
+    set_status(service, status_without_ours(topology, service))
+        .or_else(|| set_metadata(service, &[], &[], Some((ADDRESS, None))))
 }
 
 fn publish(round: &mut Round<'_>, target: &Target<'_>) -> Option<Edit> {
     let (topology, service) = (round.topology, target.service);
     if round.withdrawals.contains(&target.prefix) {
-        return set_ingress(service, Vec::new());
+        return set_address(service, None);
     }
     // Azure may refuse a new address after the old one was withdrawn. The old one then returns.
     let old = || {
@@ -103,7 +186,7 @@ fn publish(round: &mut Round<'_>, target: &Target<'_>) -> Option<Edit> {
         .address
         .and_then(|address| Path::at(topology, service, address))
         .or_else(old)?;
-    let edit = set_ingress(service, vec![path.address])?;
+    let edit = set_address(service, Some(path.address))?;
     let is_true = path.is_complete() && !path.load_balancer.resource.has_failed();
     (is_true && has_settled(round, target.prefix, &path)).then_some(edit)
 }
@@ -130,6 +213,21 @@ fn has_settled(round: &mut Round<'_>, prefix: Prefix, path: &Path<'_>) -> bool {
                         .any(|machine| is_running(machine.nic.id())))
         });
     settled && !round.is_unsettled(prefix)
+}
+
+/// Whether nothing of ours would get in the stock provider's way.
+fn is_ready_for_stock(round: &mut Round<'_>, target: &Target<'_>) -> bool {
+    let topology = round.topology;
+    let mut rules = target.site.existing.into_iter().flat_map(|lb| &lb.rules);
+    let lends_frontend = rules.any(|rule| {
+        rule.frontend.as_ref() == Some(&target.frontend.id)
+            && topology.ownership.is_egress_rule(rule.id.name())
+    });
+    !round.waits_for(&target.site.id, [target.prefix])
+        && target.has_arrived(topology)
+        && !lends_frontend
+        && !round.is_unsettled(target.prefix)
+        && !round.is_held(target.prefix)
 }
 
 /// Whether nothing of the Service is left in any load balancer or security group.

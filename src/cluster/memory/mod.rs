@@ -4,6 +4,7 @@ mod store;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -33,6 +34,7 @@ struct Inner {
     writes: Vec<ServiceChange>,
     events: Vec<ServiceEvent>,
     after_write: Option<WriteHook>,
+    stock_controller_runs: bool,
     failing_reads: bool,
     failing_live_reads: bool,
     failing_writes: bool,
@@ -121,6 +123,11 @@ impl MemoryCluster {
     /// Sets the UID of the `kube-system` namespace.
     pub fn set_uid(&self, uid: &str) {
         self.lock().uid = uid.into();
+    }
+
+    /// Sets what [`Cluster::stock_controller_answers`] says.
+    pub fn run_stock_controller(&self, running: bool) {
+        self.lock().stock_controller_runs = running;
     }
 
     /// Fails both `read` and `read_live`.
@@ -219,6 +226,12 @@ impl Cluster for MemoryCluster {
         fail_if(inner.failing_writes, "create events")?;
         inner.events.push(event.clone());
         Ok(())
+    }
+
+    async fn stock_controller_answers(&self, _: Duration) -> Result<bool, ClusterError> {
+        let inner = self.lock();
+        fail_if(inner.failing_writes, "create services")?;
+        Ok(inner.stock_controller_runs)
     }
 
     async fn changed(&self) {

@@ -109,6 +109,15 @@ impl Store {
         }
         match &change.edit {
             ServiceEdit::Finalizers(names) => service["metadata"]["finalizers"] = json!(names),
+            ServiceEdit::Metadata {
+                finalizers,
+                annotations,
+            } => {
+                service["metadata"]["finalizers"] = json!(finalizers);
+                for (name, value) in annotations {
+                    service["metadata"]["annotations"][name] = json!(value);
+                }
+            }
             ServiceEdit::Ingress(addresses) => {
                 let ingress = addresses.iter().map(|ip| json!({"ip": ip}));
                 service["status"]["loadBalancer"]["ingress"] = ingress.collect();
@@ -209,7 +218,10 @@ impl Store {
 /// Why an API server would refuse the edit, if it would.
 fn objection(service: &Value, edit: &ServiceEdit) -> Option<&'static str> {
     match edit {
-        ServiceEdit::Finalizers(names) => {
+        ServiceEdit::Finalizers(names)
+        | ServiceEdit::Metadata {
+            finalizers: names, ..
+        } => {
             let is_new = |name| items(&service["metadata"]["finalizers"]).all(|old| old != name);
             (is_deleting(service) && names.iter().any(is_new))
                 .then_some("no finalizer can be added to an object that is being deleted")

@@ -124,6 +124,16 @@ pub fn remove_named(body: &mut Value, array: &str, pick: impl Fn(&str) -> bool) 
     });
 }
 
+/// With `None`, removes the tag, and the tags altogether if it was the last.
+pub fn set_tag(body: &mut Value, name: &str, value: Option<&str>) {
+    let tags = object(body, "tags");
+    tags.retain(|known, _| !known.eq_ignore_ascii_case(name));
+    tags.extend(value.map(|value| (name.to_owned(), value.into())));
+    if let (true, Some(fields)) = (tags.is_empty(), body.as_object_mut()) {
+        fields.remove("tags");
+    }
+}
+
 pub(super) fn edit_array(owner: &mut Value, array: &str, edit: impl FnOnce(&mut Vec<Value>)) {
     let properties = object(owner, "properties");
     let mut entries = match properties.remove(array) {
@@ -135,7 +145,7 @@ pub(super) fn edit_array(owner: &mut Value, array: &str, edit: impl FnOnce(&mut 
 }
 
 /// The object under `key`, made if there is none.
-pub(super) fn object<'a>(owner: &'a mut Value, key: &str) -> &'a mut Map<String, Value> {
+fn object<'a>(owner: &'a mut Value, key: &str) -> &'a mut Map<String, Value> {
     fn coerce(value: &mut Value) -> &mut Map<String, Value> {
         match value {
             Value::Object(map) => map,

@@ -101,6 +101,7 @@ pub struct Frontend {
     pub subnet: Option<ResourceId>,
     /// Left out of a new frontend, Azure picks one.
     pub private_address: Option<IpAddr>,
+    pub is_static: bool,
 }
 
 impl Frontend {
@@ -110,6 +111,7 @@ impl Frontend {
             public_ip: properties.reference("publicIPAddress"),
             subnet: properties.reference("subnet"),
             private_address: properties.parsed("privateIPAddress"),
+            is_static: properties.says("privateIPAllocationMethod", "Static"),
         }
     }
 }
@@ -122,11 +124,7 @@ impl Entry for Frontend {
     }
 
     fn properties(&self) -> Value {
-        let method = if self.private_address.is_some() {
-            "Static"
-        } else {
-            "Dynamic"
-        };
+        let method = if self.is_static { "Static" } else { "Dynamic" };
         json!({
             "publicIPAddress": reference_to(self.public_ip.as_ref()),
             "subnet": reference_to(self.subnet.as_ref()),

@@ -9,7 +9,6 @@ mod network;
 mod public_ip;
 mod security_group;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -18,7 +17,7 @@ use serde_json::Value;
 use super::ResourceId;
 use json::Fields;
 
-pub use json::{Entry, remove_named, upsert_entry};
+pub use json::{Entry, remove_named, set_tag, upsert_entry};
 pub use load_balancer::{
     Exposure, Frontend, LoadBalancer, NatRule, OutboundRule, Pool, Probe, ProbeCheck, Rule,
 };
@@ -68,14 +67,6 @@ impl Resource {
     /// A copy to edit and send back.
     pub fn body(&self) -> Value {
         Value::clone(&self.json)
-    }
-
-    pub fn body_with_tags(&self, tags: &BTreeMap<String, String>) -> Value {
-        let mut body = self.body();
-        for (name, value) in tags.iter().filter(|(name, _)| self.tag(name).is_none()) {
-            json::object(&mut body, "tags").insert(name.clone(), value.as_str().into());
-        }
-        body
     }
 
     /// Whether `other` is this resource but for what Azure changes when its neighbours change.

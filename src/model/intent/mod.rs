@@ -52,8 +52,13 @@ pub struct Port {
 
 impl Intent {
     pub fn of(service: &Service) -> Result<Self, Problem> {
+        Annotations(service).check_supported()?;
+        Self::read(service)
+    }
+
+    /// For a Service that goes to the stock provider, which honours the annotations that we do not.
+    pub fn read(service: &Service) -> Result<Self, Problem> {
         let annotations = Annotations(service);
-        annotations.check_supported()?;
         if service.ip_families.iter().any(|family| family != "IPv4") {
             return Err(Code::InvalidService.because(
                 "masterlb does not support IPv6 or dual-stack Services.",
@@ -85,7 +90,9 @@ impl Intent {
             load_balancer: chosen.filter(|name| !name.is_empty()).map(str::to_owned),
             sources: sources(service)?,
             deny_others: annotations.flag(DENY_OTHERS)?,
-            floating: !annotations.flag("azure-disable-load-balancer-floating-ip")?,
+            // kube-proxy takes a frontend's address only from a LoadBalancer's status.
+            floating: !annotations.flag("azure-disable-load-balancer-floating-ip")?
+                && !service.is_exposed,
             idle_minutes: idle_minutes.unwrap_or(Rule::DEFAULT_IDLE_MINUTES),
             tcp_reset: !annotations.flag("azure-load-balancer-disable-tcp-reset")?,
         })

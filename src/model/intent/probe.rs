@@ -96,7 +96,7 @@ pub fn health_check(
             "Let Kubernetes allocate one: remove spec.allocateLoadBalancerNodePorts, or set nodePort.",
         )
     };
-    if service.local_traffic {
+    if service.has_node_health_check() {
         let port = service
             .health_check_node_port
             .ok_or_else(|| needs("healthCheckNodePort"))?;
@@ -104,6 +104,12 @@ pub fn health_check(
         return Lookup { annotations, port }
             .health_check(port, check)
             .map(Some);
+    }
+    if protocol == Protocol::Udp && service.local_traffic {
+        return Err(Code::InvalidService.because(
+format!("Azure cannot probe UDP port {} of a NodePort Service, so nodes without a pod would get its traffic.", port.port),
+"Set externalTrafficPolicy: Cluster.",
+));
     }
     if protocol == Protocol::Udp {
         return Ok(None);

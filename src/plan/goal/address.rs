@@ -59,6 +59,7 @@ impl<'a> Request<'a> {
             public_ip: Some(id),
             subnet: None,
             private_address: None,
+            is_static: false,
         };
         let is_free = existing.map_or(Ok(true), |public_ip| self.check_public_ip(public_ip))?;
         Ok(Choice {
@@ -168,7 +169,7 @@ impl<'a> Request<'a> {
             Prefix::within(public_ip.id().name()).filter(|prefix| *prefix != self.service.prefix());
         let awaited_by = made_for
             .and_then(|prefix| ownership.service(prefix))
-            .filter(|other| other.ingress.is_empty() && !other.deleting && other.is_load_balancer);
+            .filter(|other| other.ingress.is_empty() && other.wants_address());
         let fault = if let Some(other) = awaited_by {
             format!("was made for Service {}", other.key)
         } else if public_ip.resource.tag(CLUSTER_UID_TAG).is_some()
@@ -249,6 +250,7 @@ impl<'a> Request<'a> {
             public_ip: None,
             subnet: Some(subnet.id.clone()),
             private_address: address,
+            is_static: address.is_some(),
         };
         Ok(Choice {
             frontend,
@@ -259,7 +261,13 @@ impl<'a> Request<'a> {
 
     /// The annotated one; or the one that it is in already; or `azure.json`'s; or the nodes'.
     fn subnet(&self) -> Result<&'a Subnet, Problem> {
-        let Some(first) = self.site.members.first() else {
+        let Some(first) = self
+            .site
+            .members
+            .first()
+            .copied()
+            .or(self.topology.machines.first())
+        else {
             return Err(invalid(
                 "No node tells which network to use.",
                 "Add a node.",

@@ -2,6 +2,7 @@
 //! other steps only work out how to get there.
 
 mod address;
+mod handover;
 mod placement;
 pub mod ports;
 mod site;
@@ -12,15 +13,16 @@ use std::net::IpAddr;
 use std::rc::Rc;
 
 use super::Round;
-use crate::model::arm::LoadBalancer;
+use crate::model::arm::{Exposure, LoadBalancer};
 use crate::model::intent::{self, PAUSED};
 use crate::model::names::PAUSED_TAG;
+use crate::model::ownership::stock_can_serve;
 use crate::model::topology::is_paused;
-use crate::model::{Code, Finding, Object, Owner, Prefix, ResourceId, Service, Topology};
+use crate::model::{Code, Finding, Mode, Object, Owner, Prefix, ResourceId, Service, Topology};
+pub use site::Site;
 use site::Sites;
-pub use site::{Site, Skip};
 use target::Targeting;
-pub use target::{Target, with_pinned};
+pub use target::{Custody, Target, with_pinned};
 
 pub enum Goal<'a> {
     Serve(Box<Target<'a>>),
@@ -33,8 +35,10 @@ pub enum Goal<'a> {
 pub struct Goals<'a> {
     topology: &'a Topology<'a>,
     pub by_service: BTreeMap<Prefix, Goal<'a>>,
-    /// The load balancers that have something of ours, or are about to.
+    /// Our pool on each load balancer that has something of ours, or is about to be written.
     pub sites: BTreeMap<ResourceId, Rc<Site<'a>>>,
+    /// The stock provider's pools that nodes should be in, with the Services that use each.
+    pub stock_pools: BTreeMap<ResourceId, (Rc<Site<'a>>, Vec<Prefix>)>,
 }
 
 impl<'a> Goals<'a> {
@@ -58,12 +62,29 @@ impl<'a> Goals<'a> {
             });
             by_service.insert(prefix, goal);
         }
+        let services = &topology.snapshot.cluster.services;
+        for service in services
+            .iter()
+            .filter(|service| ownership.may_move(service.prefix()))
+        {
+            match decide_move(&mut targeting, service) {
+                Ok(target) => by_service
+                    .extend(target.map(|target| (target.prefix, Goal::Serve(Box::new(target))))),
+                Err(finding) => round.report(finding),
+            }
+        }
         let mut goals = Self {
             topology,
             by_service,
             sites: BTreeMap::new(),
+            stock_pools: BTreeMap::new(),
         };
         goals.sites = goals.find_sites(&mut targeting.sites);
+        goals.stock_pools = goals.find_stock_pools(&mut targeting.sites);
+        goals
+            .targets()
+            .filter_map(|target| moves(topology, target))
+            .for_each(|finding| round.report(finding));
         goals
     }
 
@@ -79,12 +100,59 @@ impl<'a> Goals<'a> {
         let existing = marked
             .chain(hosting)
             .filter(|lb| !is_paused(lb))
-            .map(|lb| sites.existing(lb));
-        let targeted = self.targets().map(|target| Rc::clone(&target.site));
-        existing
-            .chain(targeted)
-            .map(|site| (site.id.clone(), site))
+            .map(|lb| (lb.id(), lb.exposure()));
+        let targeted = self
+            .targets()
+            .map(|target| (&target.site.id, target.site.exposure));
+        targeted
+            .chain(existing)
+            .map(|(id, exposure)| (id.clone(), sites.get(id, exposure)))
             .collect()
+    }
+
+    fn find_stock_pools(
+        &self,
+        sites: &mut Sites<'a>,
+    ) -> BTreeMap<ResourceId, (Rc<Site<'a>>, Vec<Prefix>)> {
+        let (topology, ownership) = (self.topology, &self.topology.ownership);
+        let mut users: Vec<(&ResourceId, Exposure, Prefix)> = self
+            .targets()
+            .map(|target| (&target.site.pool, target.site.exposure, target.prefix))
+            .collect();
+        let is_accompanied = |service: &&Service| {
+            topology.settings.mode == Mode::Companion
+                && ownership.owner(service) == Owner::Stock
+                && service.wants_address()
+                && !self.by_service.contains_key(&service.prefix())
+        };
+        for prefix in topology
+            .snapshot
+            .cluster
+            .services
+            .iter()
+            .filter(is_accompanied)
+            .map(Service::prefix)
+        {
+            for (lb, entries) in topology.entries_of(prefix) {
+                // Its IPv6 pool takes other IP configurations than the one that masterlb writes.
+                let pools = entries
+                    .rules
+                    .iter()
+                    .flat_map(|rule| &rule.pools)
+                    .filter(|pool| !pool.name().to_ascii_lowercase().ends_with("-ipv6"));
+                users.extend(pools.map(|pool| (pool, lb.exposure(), prefix)));
+            }
+        }
+        users.retain(|(pool, ..)| !ownership.is_our_pool(pool));
+        users.dedup();
+        let mut pools = BTreeMap::new();
+        for (pool, exposure, prefix) in users {
+            let (_, tenants) = pools
+                .entry(pool.clone())
+                .or_insert_with(|| (sites.with_pool(pool, exposure), Vec::new()));
+            tenants.push(prefix);
+        }
+        pools
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &Target<'a>> {
@@ -101,29 +169,33 @@ impl<'a> Goals<'a> {
             Some(Goal::Serve(target)) => {
                 let moves_along = |address: &IpAddr| Some(*address) == target.address;
                 target.site.id != *lb
-                    && target.is_claimed()
+                    && target.may_be_placed()
                     && target.service.ingress.iter().all(moves_along)
             }
             Some(Goal::Remove) => {
                 let service = self.topology.ownership.service(prefix);
                 service.is_none_or(|service| {
-                    ingress_without_ours(self.topology, service) == service.ingress
+                    status_without_ours(self.topology, service) == service.ingress
                 })
             }
             Some(Goal::Keep) | None => false,
         }
     }
 
-    /// The Services that are on this load balancer to stay, or are on their way there.
+    /// The Services that use this pool and go on doing so for now, or are on their way to it.
     pub fn tenants(&self, site: &Site<'_>) -> impl Iterator<Item = Prefix> {
-        let is_tenant = |prefix: Prefix, goal: &Goal<'_>| match goal {
-            _ if self.topology.entries_on(&site.id, prefix).is_some() => {
-                !self.is_done_with(&site.id, prefix)
+        let is_tenant = |prefix: Prefix, goal: &Goal<'_>| {
+            let entries = self.topology.entries_on(&site.id, prefix);
+            match goal {
+                Goal::Serve(target) if target.site.pool == site.pool => {
+                    entries.is_some() || !target.is_stuck(self.topology.snapshot)
+                }
+                _ => {
+                    let mut rules = entries.into_iter().flat_map(|entries| &entries.rules);
+                    rules.any(|rule| rule.pools.contains(&site.pool))
+                        && !self.is_done_with(&site.id, prefix)
+                }
             }
-            Goal::Serve(target) => {
-                target.site.id == site.id && !target.is_stuck(self.topology.snapshot)
-            }
-            _ => false,
         };
         let tenants = self
             .by_service
@@ -171,9 +243,12 @@ fn decide_one<'a>(
     let Some(service) = service.filter(|_| !topology.ownership.is_leaving(prefix)) else {
         return Ok(Goal::Remove);
     };
-    let (target, findings) = targeting
-        .aim(service)
-        .map_err(|problem| problem.error(&service.key))?;
+    let aimed = match topology.settings.mode.is_release() {
+        false => targeting.aim(service),
+        true if stock_can_serve(service) => handover::give_back(targeting, service),
+        true => return Err(not_handed_back(service)),
+    };
+    let (target, findings) = aimed.map_err(|problem| problem.error(&service.key))?;
     if let Some(lb) = target.site.existing {
         check_brake(lb, Some(service))?;
     }
@@ -181,6 +256,45 @@ fn decide_one<'a>(
         .into_iter()
         .for_each(|finding| round.report(finding));
     Ok(Goal::Serve(Box::new(target)))
+}
+
+fn decide_move<'a>(
+    targeting: &mut Targeting<'a>,
+    service: &'a Service,
+) -> Result<Option<Target<'a>>, Finding> {
+    let hosts = targeting.topology.entries_of(service.prefix());
+    if intent::is_paused(service) || hosts.iter().any(|(lb, _)| is_paused(lb)) {
+        return Ok(None);
+    }
+    handover::move_stranded(targeting, service).map_err(|problem| problem.error(&service.key))
+}
+
+fn not_handed_back(service: &Service) -> Finding {
+    let problem = Code::NotHandedBack.because(
+"The stock provider serves only LoadBalancer Services with no class. This one goes on working as it is, but nothing will follow its edits, and its finalizer will hold up its deletion.",
+"`masterlb release --purge` removes its address and its finalizer.",
+);
+    problem.warning(&service.key)
+}
+
+fn moves(topology: &Topology<'_>, target: &Target<'_>) -> Option<Finding> {
+    let site = &target.site;
+    let (from, _) = topology
+        .entries_of(target.prefix)
+        .iter()
+        .find(|(lb, _)| *lb.id() != site.id && lb.exposure() == site.exposure)?;
+    let address = target
+        .address
+        .filter(|address| target.service.ingress.contains(address))?;
+    let problem = Code::ServiceMoves.because(
+        format!(
+            "It moves from load balancer {} to {}, and keeps its address {address}.",
+            from.id().name(),
+            site.id.name()
+        ),
+        "None is needed. The address answers on neither while it moves.",
+    );
+    Some(problem.note(&target.service.key))
 }
 
 fn check_brake(lb: &LoadBalancer, service: Option<&Service>) -> Result<(), Finding> {
@@ -201,7 +315,7 @@ fn check_brake(lb: &LoadBalancer, service: Option<&Service>) -> Result<(), Findi
 }
 
 /// What a leaving Service's status should keep: only what another controller put there.
-pub fn ingress_without_ours(topology: &Topology<'_>, service: &Service) -> Vec<IpAddr> {
+pub fn status_without_ours(topology: &Topology<'_>, service: &Service) -> Vec<IpAddr> {
     if topology.ownership.owner(service) != Owner::Other {
         return Vec::new();
     }
@@ -213,7 +327,7 @@ pub fn ingress_without_ours(topology: &Topology<'_>, service: &Service) -> Vec<I
         .filter_map(|frontend| topology.azure.address_of(frontend))
         .collect();
     service
-        .ingress
+        .status()
         .iter()
         .copied()
         .filter(|address| !ours.contains(address))

@@ -1,13 +1,12 @@
 //! Which load balancer a Service goes on.
 
-use std::cmp::Reverse;
 use std::rc::Rc;
 
-use super::site::{Site, Sites, Skip};
-use crate::model::arm::{Exposure, LoadBalancer};
+use super::site::{Site, Sites};
+use crate::model::arm::LoadBalancer;
 use crate::model::finding::list;
 use crate::model::intent::LOAD_BALANCER;
-use crate::model::{Code, Intent, Machine, Prefix, Problem, Topology};
+use crate::model::{Code, Intent, Prefix, Problem, Topology};
 
 pub fn place<'a>(
     topology: &'a Topology<'a>,
@@ -26,7 +25,7 @@ pub fn place<'a>(
             let serving = current
                 .into_iter()
                 .find(|site| site.exposure == exposure && !site.members.is_empty());
-            match (serving, of_masters(topology, exposure)) {
+            match (serving, topology.masters_load_balancer(exposure)) {
                 (Some(site), _) => site,
                 (None, Some(lb)) => sites.existing(lb),
                 (None, None) => sites.get(&topology.stock_load_balancer(exposure)?, exposure),
@@ -80,22 +79,6 @@ fn chosen<'a>(
     })
 }
 
-/// The load balancer of this kind that most masters are tied to.
-fn of_masters<'a>(topology: &Topology<'a>, exposure: Exposure) -> Option<&'a LoadBalancer> {
-    let masters_in = |lb: &LoadBalancer| {
-        let is_in = |master: &&Machine<'_>| {
-            master.nic.load_balancers().any(|id| id == *lb.id())
-                || lb.pools.iter().any(|pool| master.is_in(pool))
-        };
-        topology.masters().filter(is_in).count()
-    };
-    let fitting = topology
-        .azure
-        .all_load_balancers()
-        .filter(|lb| lb.exposure() == exposure && masters_in(lb) > 0);
-    fitting.min_by_key(|lb| Reverse(masters_in(lb)))
-}
-
 fn no_backend(topology: &Topology<'_>, site: &Site<'_>) -> Problem {
     let skipped = site
         .skipped
@@ -106,10 +89,10 @@ fn no_backend(topology: &Topology<'_>, site: &Site<'_>) -> Problem {
         .iter()
         .map(|(node, stray)| format!("{} ({stray})", node.name));
     let reasons = list(skipped.chain(strays));
-    let first_refusal = site.skipped.iter().find_map(|(_, skip)| match skip {
-        Skip::Refused(problem) => Some(problem.remedy.as_str()),
-        _ => None,
-    });
+    let first_refusal = site
+        .skipped
+        .iter()
+        .find_map(|(_, skip)| Some(skip.refusal()?.remedy.as_str()));
     let remedy = first_refusal.or(topology.strays.first().map(|(_, stray)| stray.remedy()));
     Code::NoBackend.because(
         format!(

@@ -1,10 +1,10 @@
-//! A load balancer, present or planned, and the nodes that Azure would let into our pool there.
+//! A pool on a load balancer, present or planned, and the nodes that Azure would let into it.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::ports::{self, PortUse};
-use crate::model::arm::{Exposure, LoadBalancer, Nic, Sku};
+use crate::model::arm::{Exposure, LoadBalancer, Nic, Resource, Sku};
 use crate::model::egress::Egress;
 use crate::model::{Code, Machine, Mode, Problem, ResourceId, Topology};
 
@@ -14,6 +14,8 @@ pub struct Site<'a> {
     pub exposure: Exposure,
     pub sku: Sku,
     pub pool: ResourceId,
+    /// The region for new resources.
+    pub location: Option<&'a str>,
     /// Those that should be in the pool.
     pub members: Vec<&'a Machine<'a>>,
     pub skipped: Vec<(&'a Machine<'a>, Skip)>,
@@ -35,6 +37,14 @@ pub enum Skip {
 }
 
 impl Skip {
+    /// What Azure, rather than the operator, has against the node.
+    pub fn refusal(&self) -> Option<&Problem> {
+        match self {
+            Self::Refused(problem) => Some(problem),
+            _ => None,
+        }
+    }
+
     pub fn reason(&self) -> String {
         match self {
             Self::Excluded { label } => format!("it has the label {label}"),
@@ -67,13 +77,19 @@ impl<'a> Sites<'a> {
 
     /// `exposure` counts only where the load balancer has no frontend to decide it.
     pub fn get(&mut self, id: &ResourceId, exposure: Exposure) -> Rc<Site<'a>> {
-        let site = self.known.entry(id.clone());
-        Rc::clone(site.or_insert_with(|| Rc::new(Site::survey(self.topology, id, exposure))))
+        self.with_pool(&self.topology.ownership.pool_on(id), exposure)
+    }
+
+    /// For a pool that need not be ours.
+    pub fn with_pool(&mut self, pool: &ResourceId, exposure: Exposure) -> Rc<Site<'a>> {
+        let site = self.known.entry(pool.clone());
+        Rc::clone(site.or_insert_with(|| Rc::new(Site::survey(self.topology, pool, exposure))))
     }
 }
 
 impl<'a> Site<'a> {
-    fn survey(topology: &'a Topology<'a>, id: &ResourceId, exposure: Exposure) -> Self {
+    fn survey(topology: &'a Topology<'a>, pool: &ResourceId, exposure: Exposure) -> Self {
+        let id = &pool.top_level();
         let existing = topology.azure.load_balancer(id);
         let decided = existing.filter(|lb| !lb.frontends.is_empty());
         let mut site = Self {
@@ -81,9 +97,14 @@ impl<'a> Site<'a> {
             existing,
             exposure: decided.map_or(exposure, LoadBalancer::exposure),
             sku: existing.map_or_else(|| sku_for_new(topology), |lb| lb.sku),
-            pool: topology
-                .ownership
-                .pool_on(existing.map_or(id, LoadBalancer::id)),
+            pool: pool.clone(),
+            location: existing
+                .map(|lb| &lb.resource)
+                .or(topology
+                    .machines
+                    .first()
+                    .map(|machine| &machine.nic.resource))
+                .and_then(Resource::location),
             members: Vec::new(),
             skipped: Vec::new(),
             reached: Vec::new(),
@@ -119,14 +140,6 @@ impl<'a> Site<'a> {
         site
     }
 
-    /// The region for new resources.
-    pub fn location(&self) -> Option<&'a str> {
-        let of_members = || self.members.first()?.nic.resource.location();
-        self.existing
-            .and_then(|lb| lb.resource.location())
-            .or_else(of_members)
-    }
-
     /// `anchor` is a NIC already in the load balancer, which ties it to a network and a set.
     fn check(
         &self,
@@ -137,14 +150,23 @@ impl<'a> Site<'a> {
         if let Some(label) = machine.node.excluded_by(&topology.snapshot.cluster) {
             return Err(Skip::Excluded { label });
         }
+        let is_ours = topology.ownership.is_our_pool(&self.pool);
         if topology.settings.mode == Mode::Companion
             && !machine.is_master
-            && !topology.has_stock_name(&self.id)
+            && !(is_ours && topology.has_stock_name(&self.id))
         {
             return Err(Skip::LeftToStock);
         }
-        if machine.has_joined(&self.pool) {
+        let pool = self.existing.and_then(|lb| lb.pool(&self.pool));
+        if pool.is_some_and(|pool| machine.is_in(pool)) {
             return Ok(());
+        }
+        if pool.is_some_and(|pool| !pool.addresses.is_empty()) {
+            let problem = Code::NodeCannotJoin.because(
+                "the pool is IP-based, and the stock provider wipes NICs from those",
+                "Give the Service our class, or use --mode owner.",
+            );
+            return Err(Skip::Refused(problem));
         }
         self.check_other_load_balancers(topology, machine)
             .and_then(|()| self.check_neighbourhood(topology, machine, anchor))
@@ -236,10 +258,19 @@ impl<'a> Site<'a> {
 
     fn check_egress(&self, topology: &Topology<'_>, machine: &Machine<'_>) -> Result<(), Problem> {
         let egress = Egress::of(machine.nic, topology.azure);
-        let would_lose = !egress.is_behind_internal() && egress.needs_our_snat(&topology.ownership);
-        if self.exposure == Exposure::Internal && self.sku == Sku::Standard && would_lose {
+        let loses_it = match self.exposure {
+            Exposure::Internal if !egress.is_behind_internal() => {
+                "behind a Standard internal load balancer"
+            }
+            // Our rules may carry it for now, but they are about to go.
+            Exposure::Public if topology.settings.mode.is_release() => {
+                "in part in the stock provider's pool"
+            }
+            _ => return Ok(()),
+        };
+        if self.sku == Sku::Standard && egress.needs_our_snat(&topology.ownership) {
             return refuse(
-                "it has only default outbound access, which it would lose behind a Standard internal load balancer",
+                format!("it has only default outbound access, which it would lose {loses_it}"),
                 format!(
                     "Give subnet {} a NAT gateway, or the VM a public IP or an outbound rule.",
                     machine.subnet.id.name()

@@ -8,7 +8,7 @@ use super::placement::place;
 use super::ports::{PortUse, listeners_at};
 use super::site::{Site, Sites};
 use crate::model::arm::{
-    Entry, Exposure, Frontend, LoadBalancer, Probe, ProbeCheck, Protocol, Rule, Sku,
+    Entry, Exposure, Frontend, LoadBalancer, Pool, Probe, ProbeCheck, Protocol, Rule, Sku,
 };
 use crate::model::cluster::FINALIZER;
 use crate::model::intent::Port;
@@ -19,9 +19,20 @@ use crate::model::{
     Snapshot, Topology,
 };
 
+/// Whose the Service is, once it has reached its target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Custody {
+    Ours,
+    /// Ours until then, and the stock provider's from then on.
+    Returning,
+    /// The stock provider's throughout. Only its entries on load balancers move.
+    Moving,
+}
+
 pub struct Target<'a> {
     pub service: &'a Service,
     pub prefix: Prefix,
+    pub custody: Custody,
     pub intent: Intent,
     pub site: Rc<Site<'a>>,
     pub frontend: Frontend,
@@ -32,9 +43,24 @@ pub struct Target<'a> {
 }
 
 impl Target<'_> {
+    /// Whether its traffic runs where it should and nowhere else.
+    pub fn has_arrived(&self, topology: &Topology<'_>) -> bool {
+        let is_final = match topology.entries_of(self.prefix) {
+            [(lb, entries)] => {
+                *lb.id() == self.site.id && *entries == self.entries && !lb.resource.has_failed()
+            }
+            _ => false,
+        };
+        is_final && !topology.snapshot.is_busy(&self.site.id)
+    }
+
+    pub fn may_be_placed(&self) -> bool {
+        self.is_claimed() || self.custody == Custody::Moving
+    }
+
     /// Nothing is made for a Service until our finalizer holds it.
     pub fn is_claimed(&self) -> bool {
-        self.service.has_finalizer(FINALIZER)
+        self.service.has_finalizer(FINALIZER) && self.custody != Custody::Moving
     }
 
     pub fn entrance(&self) -> Option<Entrance> {
@@ -66,7 +92,7 @@ impl Target<'_> {
 
 /// Aims one Service after another, and remembers what the earlier ones took.
 pub struct Targeting<'a> {
-    topology: &'a Topology<'a>,
+    pub topology: &'a Topology<'a>,
     pub sites: Sites<'a>,
     addresses: Promised<'a>,
     ports: Vec<PortUse>,
@@ -88,6 +114,17 @@ impl<'a> Targeting<'a> {
         let intent = Intent::of(service)?;
         let site = place(topology, &mut self.sites, prefix, &intent)?;
         check_site(topology, &site, prefix, &intent)?;
+        self.aim_at(service, intent, site, Custody::Ours)
+    }
+
+    pub fn aim_at(
+        &mut self,
+        service: &'a Service,
+        intent: Intent,
+        site: Rc<Site<'a>>,
+        custody: Custody,
+    ) -> Result<(Target<'a>, Vec<Finding>), Problem> {
+        let (topology, prefix) = (self.topology, service.prefix());
         let choice = Request {
             topology,
             service,
@@ -99,6 +136,7 @@ impl<'a> Targeting<'a> {
         let mut target = Target {
             service,
             prefix,
+            custody,
             intent,
             site,
             entries: Entries {
@@ -172,6 +210,7 @@ impl<'a> Targeting<'a> {
         );
         if self.topology.settings.on_port_conflict == OnPortConflict::Refuse
             || port.node_port.is_none()
+            || target.custody == Custody::Moving
         {
             return Err(code.because(
                 format!("{collides}. An address of its own does not cure that."),
@@ -297,7 +336,7 @@ fn check_site(
         .flat_map(|rule| &rule.pools)
         .filter(|id| **id != site.pool)
         .filter_map(|id| site.existing?.pool(id));
-    let has_strangers = |pool: &&crate::model::arm::Pool| {
+    let has_strangers = |pool: &&Pool| {
         let known = |id: &ResourceId| topology.azure.nics.contains_key(&id.top_level());
         let is_machine = |address: &IpAddr| {
             topology
@@ -353,7 +392,9 @@ fn rule_for(
         idle_minutes: intent.idle_minutes,
         tcp_reset: standard && port.protocol == Protocol::Tcp && intent.tcp_reset,
         // Changing this on an existing rule would move the nodes' outbound address.
-        snat_disabled: existing.map_or(standard && !may_lend, |rule| rule.snat_disabled),
+        snat_disabled: existing
+            .filter(|_| target.custody == Custody::Ours || !may_lend)
+            .map_or(standard && !may_lend, |rule| rule.snat_disabled),
         id,
     }
 }
@@ -361,7 +402,7 @@ fn rule_for(
 fn probe_for(target: &Target<'_>, port: &Port) -> Option<Probe> {
     let health = port.health_check.as_ref()?;
     // All ports of a Local Service share one probe.
-    let named_after = if target.service.local_traffic {
+    let named_after = if target.service.has_node_health_check() {
         health.port
     } else {
         port.number

@@ -1,14 +1,28 @@
 //! Takes what is ours out of a resource as it was and as it would be. The rest must be equal.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::model::arm::{
     Entry, Frontend, LoadBalancer, Nic, Pool, Probe, Rule, SecurityGroup, SecurityRule,
-    remove_named,
+    remove_named, set_tag, upsert_entry,
 };
-use crate::model::{AzureState, AzureWrite, ResourceId, ResourceKind, Topology};
+use crate::model::join_record::{JoinRecord, TAG_PREFIX};
+use crate::model::names::CLUSTER_UID_TAG;
+use crate::model::ownership::prefix_of;
+use crate::model::{
+    AzureState, AzureWrite, Entries, Mode, Path, Prefix, ResourceId, ResourceKind, Topology,
+};
+use crate::plan::shared_rules;
 
-pub fn is_untouched(topology: &Topology<'_>, write: &AzureWrite, after: &AzureState) -> bool {
+pub fn is_untouched(
+    topology: &Topology<'_>,
+    write: &AzureWrite,
+    services: &BTreeSet<Prefix>,
+    after: &AzureState,
+) -> bool {
     let (id, before) = (write.id(), topology.azure);
     let owns_public_ip = |state: &AzureState| {
         state
@@ -26,22 +40,28 @@ pub fn is_untouched(topology: &Topology<'_>, write: &AzureWrite, after: &AzureSt
             owns_public_ip(before) && old.json["properties"] == body["properties"]
         }
         (Some(ResourceKind::PublicIp), AzureWrite::Delete { .. }) => owns_public_ip(before),
-        (Some(ResourceKind::LoadBalancer), AzureWrite::Delete { .. }) => before
-            .load_balancer(id)
-            .is_some_and(|lb| topology.is_disposable(lb)),
+        (Some(ResourceKind::LoadBalancer), AzureWrite::Delete { .. }) => {
+            before.load_balancer(id).is_some_and(|lb| {
+                let is_accounted_for = |prefix: Prefix| {
+                    topology.ownership.owns(prefix) || is_moved(topology, prefix, services)
+                };
+                topology.is_disposable(lb)
+                    && Entries::by_service(lb).into_keys().all(is_accounted_for)
+            })
+        }
         (Some(ResourceKind::LoadBalancer), AzureWrite::Update { .. }) => same(
             before.load_balancers.get(id),
             after.load_balancers.get(id),
-            |lb| of_load_balancer(topology, lb),
+            |lb| of_load_balancer(topology, lb, services),
         ),
         (Some(ResourceKind::SecurityGroup), AzureWrite::Update { .. }) => same(
             before.security_groups.get(id),
             after.security_groups.get(id),
-            |group| of_security_group(topology, group),
+            |group| of_security_group(topology, group, services),
         ),
         (Some(ResourceKind::Nic), AzureWrite::Update { .. }) => {
             same(before.nics.get(id), after.nics.get(id), |nic| {
-                of_nic(topology, nic)
+                of_nic(topology, nic, after)
             })
         }
         _ => false,
@@ -59,10 +79,30 @@ fn same<T>(before: Option<T>, after: Option<T>, foreign_part: impl Fn(T) -> Valu
         .is_some_and(|(before, after)| without_etag(before) == without_etag(after))
 }
 
+/// A stock Service may be moved only on request, and only while it reaches no node.
+fn is_moved(topology: &Topology<'_>, prefix: Prefix, services: &BTreeSet<Prefix>) -> bool {
+    let path = || Path::of(topology, topology.ownership.service(prefix)?);
+    services.contains(&prefix)
+        && topology.ownership.may_move(prefix)
+        && path().is_none_or(|path| path.routes().all(|route| route.members.is_empty()))
+}
+
 /// An entry of ours that a foreign rule uses counts as foreign too.
-fn of_load_balancer(topology: &Topology<'_>, lb: &LoadBalancer) -> Value {
+fn of_load_balancer(
+    topology: &Topology<'_>,
+    lb: &LoadBalancer,
+    services: &BTreeSet<Prefix>,
+) -> Value {
     let ownership = &topology.ownership;
-    let foreign_rules: Vec<&Rule> = ownership.foreign_rules(lb).collect();
+    let is_ours = |name: &str| {
+        ownership.owns_entry(name)
+            || Prefix::of_name(name).is_some_and(|prefix| is_moved(topology, prefix, services))
+    };
+    let foreign_rules: Vec<&Rule> = lb
+        .rules
+        .iter()
+        .filter(|rule| !is_ours(rule.id.name()))
+        .collect();
     let is_borrowed = |id: &ResourceId| {
         let refers = |rule: &&Rule| {
             rule.frontend
@@ -73,41 +113,94 @@ fn of_load_balancer(topology: &Topology<'_>, lb: &LoadBalancer) -> Value {
         };
         lb.translates_through(id) || foreign_rules.iter().any(refers)
     };
+    // The stock provider's pool may be made for it, but never changed or removed.
+    let old = topology.azure.load_balancer(lb.id());
+    let is_new_for_stock = |id: &ResourceId| {
+        *id == topology.stock_pool_on(lb.id()) && old.is_some_and(|old| old.pool(id).is_none())
+    };
     let mut body = lb.resource.body();
     for array in [Frontend::ARRAY, Rule::ARRAY, Probe::ARRAY, Pool::ARRAY] {
         remove_named(&mut body, array, |name| {
             let id = lb.id().child(array, name);
             let is_ours = if array == Pool::ARRAY {
-                ownership.is_our_pool(&id)
+                ownership.is_our_pool(&id) || is_new_for_stock(&id)
             } else {
-                ownership.owns_entry(name)
+                is_ours(name)
             };
             is_ours && !is_borrowed(&id)
         });
     }
+    let others_mark = lb
+        .resource
+        .tag(CLUSTER_UID_TAG)
+        .filter(|_| !ownership.made(&lb.resource));
+    set_tag(&mut body, CLUSTER_UID_TAG, others_mark);
     body
 }
 
-fn of_security_group(topology: &Topology<'_>, group: &SecurityGroup) -> Value {
+/// Of the stock provider's shared rules, what is left without these Services' shares is foreign.
+fn of_security_group(
+    topology: &Topology<'_>,
+    group: &SecurityGroup,
+    services: &BTreeSet<Prefix>,
+) -> Value {
     let ours = group
         .rules
         .iter()
         .filter(|rule| topology.ownership.security_rule_owner(rule).is_some());
-    let names: std::collections::BTreeSet<&str> = ours.map(|rule| rule.id.name()).collect();
+    let shared = shared_rules::of(group);
+    let names: BTreeSet<&str> = ours.chain(&shared).map(|rule| rule.id.name()).collect();
     let mut body = group.resource.body();
     remove_named(&mut body, SecurityRule::ARRAY, |name| names.contains(name));
+    let sharers = services
+        .iter()
+        .filter(|prefix| topology.ownership.owns(**prefix));
+    for rule in sharers.fold(shared.clone(), |rules, prefix| {
+        shared_rules::without(topology, *prefix, rules)
+    }) {
+        upsert_entry(&mut body, &rule);
+    }
     body
 }
 
-/// The stock provider's pool is ours to empty only where the whole load balancer is about to go.
-fn of_nic(topology: &Topology<'_>, nic: &Nic) -> Value {
+/// A NIC may join a pool that the stock provider serves Services from, and leave one that
+/// masterlb recorded its joining.
+fn of_nic(topology: &Topology<'_>, nic: &Nic, after: &AzureState) -> Value {
+    let (old, new) = (topology.azure.nics.get(nic.id()), after.nics.get(nic.id()));
+    let is_in = |nic: Option<&Arc<Nic>>, pool: &ResourceId| {
+        nic.is_some_and(|nic| nic.pools().any(|joined| joined == pool))
+    };
+    let is_stocks = |pool: &ResourceId| {
+        let mut rules = topology
+            .azure
+            .load_balancer(pool)
+            .into_iter()
+            .flat_map(|lb| lb.rules_on(pool));
+        *pool == topology.stock_pool_on(&pool.top_level())
+            || rules.any(|rule| {
+                prefix_of(rule)
+                    .and_then(|prefix| topology.ownership.service(prefix))
+                    .is_some()
+            })
+    };
     let is_ours = |pool: &&ResourceId| {
         topology.ownership.is_our_pool(pool)
-            || topology
-                .azure
-                .load_balancer(pool)
-                .is_some_and(|lb| topology.is_disposable(lb))
+            || (!is_in(old, pool) && topology.settings.mode != Mode::Owner && is_stocks(pool))
+            || (!is_in(new, pool) && JoinRecord::on(nic, pool).is_some())
     };
     let ours: Vec<ResourceId> = nic.pools().filter(is_ours).cloned().collect();
-    nic.body_with(&[], &ours)
+    let mut body = nic.body_with(&[], &ours);
+    let tags = nic.resource.json["tags"]
+        .as_object()
+        .into_iter()
+        .flat_map(|tags| tags.keys());
+    // The bare prefix is never there; removing it drops an empty set of tags from both sides alike.
+    for name in tags
+        .map(String::as_str)
+        .chain([TAG_PREFIX])
+        .filter(|name| name.starts_with(TAG_PREFIX))
+    {
+        set_tag(&mut body, name, None);
+    }
+    body
 }

@@ -8,13 +8,13 @@ use std::net::IpAddr;
 use super::Plan;
 use super::goal::ports::{self, PortUse};
 use crate::model::arm::{Entry, LoadBalancer};
-use crate::model::cluster::ServiceEdit;
+use crate::model::cluster::{ADDRESS, ServiceEdit};
 use crate::model::egress::first_cut;
 use crate::model::ownership::prefix_of;
 use crate::model::topology::is_paused;
 use crate::model::{
-    AzureState, AzureWrite, Change, Code, Listing, Object, Path, Prefix, ResourceId, ServiceChange,
-    Topology, Write, intent,
+    AzureState, AzureWrite, Change, Code, Listing, Object, Path, Prefix, ResourceId, Service,
+    ServiceChange, Topology, Write, intent,
 };
 
 /// Why a change may not be sent.
@@ -74,7 +74,7 @@ pub fn check(topology: &Topology<'_>, change: &Change) -> Result<(), Violation> 
     };
     require(!change.services.iter().any(paused), Violation::Paused)?;
     match &change.write {
-        Write::Azure(write) => check_azure(topology, write),
+        Write::Azure(write) => check_azure(topology, write, change),
         Write::Service(change) => check_service(topology, change),
     }
 }
@@ -83,7 +83,11 @@ fn require(holds: bool, violation: Violation) -> Result<(), Violation> {
     if holds { Ok(()) } else { Err(violation) }
 }
 
-fn check_azure(topology: &Topology<'_>, write: &AzureWrite) -> Result<(), Violation> {
+fn check_azure(
+    topology: &Topology<'_>,
+    write: &AzureWrite,
+    change: &Change,
+) -> Result<(), Violation> {
     let before = topology.azure;
     require(
         Listing::of(write.id()).is_some_and(|listing| before.listed.contains(&listing)),
@@ -106,7 +110,7 @@ fn check_azure(topology: &Topology<'_>, write: &AzureWrite) -> Result<(), Violat
         Violation::Paused,
     )?;
     require(
-        foreign::is_untouched(topology, write, &after),
+        foreign::is_untouched(topology, write, &change.services, &after),
         Violation::Foreign,
     )?;
     check_api(topology, write.id(), &after, &moves)?;
@@ -248,9 +252,13 @@ fn check_addresses(
         .chain(deleted);
     let services = &topology.snapshot.cluster.services;
     let published = released.find(|address| {
+        let is_its_own = |service: &&Service| {
+            !service.ingress_is_annotated || Path::at(topology, service, *address).is_some()
+        };
         services
             .iter()
-            .any(|service| service.ingress.contains(address))
+            .filter(|service| service.ingress.contains(address))
+            .any(|service| is_its_own(&service))
     });
     published.map_or(Ok(()), |address| Err(Violation::StillPublished(address)))
 }
@@ -285,12 +293,28 @@ fn check_service(topology: &Topology<'_>, change: &ServiceChange) -> Result<(), 
         .filter(|_| topology.ownership.owns(prefix))
         .ok_or(Violation::Foreign)?;
     let addresses = match &change.edit {
+        ServiceEdit::Metadata {
+            finalizers,
+            annotations,
+        } => {
+            require(
+                *finalizers != service.finalizers || !annotations.is_empty(),
+                Violation::Needless,
+            )?;
+            Vec::from_iter(
+                annotations
+                    .get(ADDRESS)
+                    .and_then(|text| text.as_ref()?.parse().ok()),
+            )
+        }
         ServiceEdit::Finalizers(finalizers) => {
             return require(*finalizers != service.finalizers, Violation::Needless);
         }
-        ServiceEdit::Ingress(addresses) => addresses,
+        ServiceEdit::Ingress(addresses) => {
+            require(addresses != service.status(), Violation::Needless)?;
+            addresses.clone()
+        }
     };
-    require(*addresses != service.ingress, Violation::Needless)?;
     for address in addresses
         .iter()
         .filter(|address| !service.ingress.contains(address))

@@ -1,0 +1,78 @@
+//! Owner mode's check that the stock service controller is off, before it takes a Service over.
+//!
+//! The stock controller shows itself only by acting, and an idle one does nothing for days. So it
+//! is given something harmless to act on: see `Cluster::stock_controller_answers`. That is asked
+//! only when a Service has newly turned up with the stock finalizer, or while the answer is yes.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::model::cluster::{FINALIZER, STOCK_FINALIZER};
+use crate::model::{ClusterState, Service, intent};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+/// A Service's UID, and whether it has our finalizer beside the stock one.
+type Claim = (String, bool);
+
+#[derive(Default)]
+pub struct Rival {
+    /// The claims that were there when it was last found to be off.
+    abandoned: BTreeSet<Claim>,
+    /// While it runs: when to ask again, and how long the wait before that was.
+    running: Option<(Instant, Duration)>,
+}
+
+impl Rival {
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    pub fn must_ask(&mut self, cluster: &ClusterState) -> bool {
+        let claims = claims(cluster);
+        self.abandoned.retain(|claim| claims.contains(claim));
+        match self.running {
+            Some((when, _)) => when <= Instant::now(),
+            None => claims != self.abandoned,
+        }
+    }
+
+    pub fn found_running(&mut self, first_wait: Duration) {
+        let wait = self
+            .running
+            .map_or(first_wait, |(_, last)| (last * 2).min(LONGEST_WAIT));
+        self.running = Some((Instant::now() + wait, wait));
+    }
+
+    pub fn found_off(&mut self, cluster: &ClusterState) {
+        *self = Self {
+            abandoned: claims(cluster),
+            running: None,
+        };
+    }
+
+    pub fn next_question(&self) -> Option<Duration> {
+        self.running
+            .map(|(when, _)| when.saturating_duration_since(Instant::now()))
+    }
+}
+
+/// What a dry run must go by: we swap the finalizers in one write, so only the stock controller
+/// can have put both on one Service.
+pub fn has_come_back(cluster: &ClusterState) -> bool {
+    claims(cluster).iter().any(|(_, has_ours)| *has_ours)
+}
+
+fn claims(cluster: &ClusterState) -> BTreeSet<Claim> {
+    let is_claimed = |service: &&Service| {
+        service.class.is_none()
+            && service.has_finalizer(STOCK_FINALIZER)
+            && !intent::is_paused(service)
+    };
+    let claimed = cluster.services.iter().filter(is_claimed);
+    claimed
+        .map(|service| (service.uid.clone(), service.has_finalizer(FINALIZER)))
+        .collect()
+}

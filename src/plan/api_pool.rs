@@ -1,0 +1,66 @@
+//! Refills a pool of the API's that the stock provider has emptied. It needs no Kubernetes read,
+//! because at that moment there is no Kubernetes API.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::draft::Draft;
+use crate::model::arm::{LoadBalancer, Nic, Provisioning};
+use crate::model::ownership::prefix_of;
+use crate::model::topology::is_paused;
+use crate::model::{AzureState, AzureWrite, Change, ResourceId, Topology};
+
+/// The pools that both carry the API and are the stock provider's, with the masters' NICs seen there.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ApiPools(pub BTreeMap<ResourceId, BTreeSet<ResourceId>>);
+
+impl ApiPools {
+    /// A NIC is forgotten only with its Node: a pass may see a pool while it is being emptied.
+    pub fn remember(&mut self, topology: &Topology<'_>) {
+        for (_, pool) in topology.stock_api_pools() {
+            let members = topology.masters().filter(|master| master.has_joined(&pool));
+            let nics: Vec<ResourceId> = members.map(|master| master.nic.id().clone()).collect();
+            self.0.entry(pool).or_default().extend(nics);
+        }
+        self.0.retain(|_, nics| {
+            nics.retain(|nic| topology.masters().any(|master| master.nic.id() == nic));
+            !nics.is_empty()
+        });
+    }
+}
+
+/// Whether the pool still carries a rule of no Service, and has none of these NICs left.
+pub fn is_emptied(lb: &LoadBalancer, pool: &ResourceId, nics: &BTreeSet<ResourceId>) -> bool {
+    !is_paused(lb)
+        && lb.rules_on(pool).any(|rule| prefix_of(rule).is_none())
+        && lb.pool(pool).is_some_and(|pool| {
+            !pool
+                .members
+                .iter()
+                .any(|member| nics.contains(&member.top_level()))
+        })
+}
+
+/// A write for each of the NICs that exists, is at rest, and is not in the pool.
+pub fn refill(azure: &AzureState, pool: &ResourceId, nics: &BTreeSet<ResourceId>) -> Vec<Change> {
+    let found = nics.iter().filter_map(|id| azure.nics.get(id));
+    let missing = found.filter(|nic| {
+        nic.resource.state != Provisioning::Running && nic.pools().all(|joined| joined != pool)
+    });
+    let change = |nic: &Arc<Nic>| {
+        let mut draft = Draft::new(nic.body_with(std::slice::from_ref(pool), &[]));
+        draft.details.push(format!(
+            "+ member of the API's pool {} of {} again",
+            pool.name(),
+            pool.top_level().name()
+        ));
+        draft.into_change(
+            |body| AzureWrite::Update {
+                before: nic.resource.clone(),
+                body,
+            },
+            BTreeSet::new(),
+        )
+    };
+    missing.map(change).collect()
+}

@@ -1,0 +1,252 @@
+//! Services that end up in the stock provider's pool: those that `release` gives back, and the
+//! provider's own that `--move-stranded` takes to the masters' load balancer.
+
+use std::collections::BTreeSet;
+
+use super::target::{Custody, Target, Targeting, with_pinned};
+use crate::model::arm::{Exposure, LoadBalancer, SecurityGroup};
+use crate::model::finding::list;
+use crate::model::machine::unlabel_command;
+use crate::model::topology::is_paused;
+use crate::model::{
+    Code, Entries, Finding, Intent, Machine, Path, Prefix, Problem, Service, Topology, names,
+};
+
+/// The target that leaves the Service as the stock provider would find it, and what will suffer.
+pub fn give_back<'a>(
+    targeting: &mut Targeting<'a>,
+    service: &'a Service,
+) -> Result<(Target<'a>, Vec<Finding>), Problem> {
+    let topology = targeting.topology;
+    let intent = Intent::read(service)?;
+    let exposure = intent.exposure;
+    let hosts = topology
+        .entries_of(service.prefix())
+        .iter()
+        .map(|(lb, _)| *lb);
+    let id = match hosts
+        .into_iter()
+        .find(|lb| lb.exposure() == exposure && stock_tells_kind(lb))
+    {
+        Some(lb) => lb.id().clone(),
+        None => topology.stock_load_balancer(exposure)?,
+    };
+    let site = targeting
+        .sites
+        .with_pool(&topology.stock_pool_on(&id), exposure);
+    let (target, _) = targeting.aim_at(service, intent, site, Custody::Returning)?;
+    let warnings = [
+        will_stop(topology, &target),
+        address_at_risk(topology, &target),
+        rules_left(topology, &target),
+    ];
+    let findings = warnings
+        .into_iter()
+        .flatten()
+        .map(|problem| problem.warning(&service.key));
+    Ok((target, findings.collect()))
+}
+
+/// The stock provider tells an internal load balancer by its name alone.
+fn stock_tells_kind(lb: &LoadBalancer) -> bool {
+    lb.id().name().ends_with("-internal") == (lb.exposure() == Exposure::Internal)
+}
+
+fn will_stop(topology: &Topology<'_>, target: &Target<'_>) -> Option<Problem> {
+    let site = &target.site;
+    let lb = site.id.name();
+    let stop = |message: String, remedy: &str| Some(Code::WillStopWorking.because(message, remedy));
+    if site.members.is_empty() {
+        let reasons = list(
+            site.skipped
+                .iter()
+                .map(|(machine, skip)| format!("{} ({})", machine.name(), skip.reason())),
+        );
+        let remedy = site
+            .skipped
+            .iter()
+            .find_map(|(_, skip)| skip.refusal())
+            .filter(|_| site.exposure == Exposure::Public);
+        return stop(
+            format!(
+                "It stops working at once: no node can join the stock provider's pool on load balancer {lb}: {reasons}."
+            ),
+            remedy.map_or("Add a worker, or keep masterlb.", |problem| &problem.remedy),
+        );
+    }
+    if let Some(rule) = target
+        .entries
+        .rules
+        .iter()
+        .find(|rule| !rule.floating && target.intent.floating)
+    {
+        return stop(
+            format!(
+                "Port {} collides with another rule. The stock provider will turn Floating IP on for it, so Azure may refuse every later edit, or the port may stop working.",
+                rule.frontend_port,
+            ),
+            "Move it to another port, or keep masterlb.",
+        );
+    }
+    let is_evictable = |machine: &&Machine<'_>| machine.node.eviction_labels().next().is_some();
+    if site.members.iter().all(is_evictable) {
+        let labels: BTreeSet<&str> = site
+            .members
+            .iter()
+            .flat_map(|machine| machine.node.eviction_labels())
+            .collect();
+        return stop(
+            format!(
+                "It works until the stock provider evicts its nodes, as most versions from 1.20 on do for the label {}.",
+                list(labels)
+            ),
+            &unlabel_command(&site.members),
+        );
+    }
+    let is_foreign =
+        !topology.has_stock_name(&site.id) && site.members.iter().all(|machine| machine.is_master);
+    is_foreign.then(|| {
+        Code::WillStopWorking.because(
+            format!("The in-tree provider leaves it on load balancer {lb}. The out-of-tree one moves it to its own, which these masters cannot join."),
+            "With the out-of-tree provider, add a worker or keep masterlb.",
+        )
+    })
+}
+
+fn address_at_risk(topology: &Topology<'_>, target: &Target<'_>) -> Option<Problem> {
+    let address = target
+        .address
+        .filter(|_| target.intent.address.is_none() && target.intent.public_ip_name.is_none())?;
+    let message = match &target.frontend.public_ip {
+        Some(id) if !id.name().eq_ignore_ascii_case(&format!("{}-{}", topology.cluster_name, target.prefix)) => {
+            format!("Its public IP {} is not named as the stock provider of cluster {} expects, so that would make a new one.", id.name(), topology.cluster_name)
+        }
+        None if target.frontend.is_static => {
+            "Its frontend's address is static, and the Service asks for none. Some versions of the stock provider then make a new frontend.".to_owned()
+        }
+        _ => return None,
+    };
+    let (namespace, name) = (&target.service.key.namespace, &target.service.key.name);
+    let remedy = format!(
+        "kubectl patch service -n {namespace} {name} -p '{{\"spec\":{{\"loadBalancerIP\":\"{address}\"}}}}'"
+    );
+    Some(Code::AddressMayChange.because(message, remedy))
+}
+
+fn rules_left(topology: &Topology<'_>, target: &Target<'_>) -> Option<Problem> {
+    let has_rules = |group: &&SecurityGroup| {
+        !topology.is_stock_security_group(group.id())
+            && group
+                .rules
+                .iter()
+                .any(|rule| Prefix::of_name(rule.id.name()) == Some(target.prefix))
+    };
+    let groups = list(
+        topology
+            .azure
+            .security_groups
+            .values()
+            .map(AsRef::as_ref)
+            .filter(has_rules)
+            .map(|group| group.id().name()),
+    );
+    let problem = Code::NotHandedBack.because(
+        format!("Its rules stay in security group {groups}, which the stock provider does not manage. They will not follow edits."),
+        "Open new ports there by hand. Once the Service is deleted, `masterlb release --purge` removes them.",
+    );
+    (!groups.is_empty()).then_some(problem)
+}
+
+/// The target for a stock Service that sits where no node is and the masters cannot go, if it is one.
+pub fn move_stranded<'a>(
+    targeting: &mut Targeting<'a>,
+    service: &'a Service,
+) -> Result<Option<Target<'a>>, Problem> {
+    let topology = targeting.topology;
+    let Ok(intent) = Intent::read(service) else {
+        return Ok(None);
+    };
+    let path = Path::of(topology, service);
+    let masters_lb = topology
+        .masters_load_balancer(intent.exposure)
+        .filter(|lb| !is_paused(lb) && !service.ingress.is_empty());
+    let Some(masters_lb) = masters_lb.filter(|lb| {
+        path.as_ref()
+            .is_none_or(|path| path.is_stranded(topology, lb))
+    }) else {
+        return Ok(None);
+    };
+    let lb = masters_lb.id().name();
+    let refuse = |reason: &str| {
+        Code::CannotMove.because(
+            format!("It is not moved to load balancer {lb}. {reason}"),
+            "Make it a NodePort Service annotated masterlb.io/expose=true, give it our class, or use --mode owner.",
+        )
+    };
+    if intent.exposure == Exposure::Internal || !stock_tells_kind(masters_lb) {
+        return Err(refuse(
+            "The stock provider follows only a public frontend, to a load balancer whose name does not end in -internal.",
+        ));
+    }
+    let site = targeting
+        .sites
+        .with_pool(&topology.stock_pool_on(masters_lb.id()), Exposure::Public);
+    // The in-tree provider knows no other kind of rule.
+    let intent = Intent {
+        floating: true,
+        ..intent
+    };
+    let (target, _) = targeting
+        .aim_at(service, intent, site, Custody::Moving)
+        .map_err(|problem| refuse(&problem.message))?;
+    if target
+        .address
+        .is_none_or(|address| !service.ingress.contains(&address))
+    {
+        return Ok(None);
+    }
+    if is_served_out_of_tree(topology, &target) {
+        return Err(refuse(
+            "The out-of-tree provider serves it, and would move it back.",
+        ));
+    }
+    let shares = |(lb, _): &(&LoadBalancer, _)| {
+        !with_pinned(topology, lb, target.prefix, Entries::default()).is_empty()
+    };
+    if topology.entries_of(target.prefix).iter().any(shares) {
+        return Err(refuse("Another rule uses its frontend."));
+    }
+    if path.is_some()
+        && topology
+            .snapshot
+            .memory
+            .wrote_lately(masters_lb.id(), target.prefix)
+    {
+        return Err(Code::StockProviderConflict.because(
+            format!("It was moved to load balancer {lb}, and the stock provider has moved it back. masterlb leaves it for an hour."),
+            "Turn the stock service controller off and use --mode owner, or give the Service our class.",
+        ));
+    }
+    Ok(Some(target))
+}
+
+/// It alone writes the newer tag without the older one, and security rules of these names.
+fn is_served_out_of_tree(topology: &Topology<'_>, target: &Target<'_>) -> bool {
+    let [newer, older] = names::STOCK_SERVICE_TAGS;
+    let public_ip = target
+        .frontend
+        .public_ip
+        .as_ref()
+        .and_then(|id| topology.azure.public_ip(id));
+    let address = list(target.address);
+    let mut rules = topology
+        .azure
+        .security_groups
+        .values()
+        .flat_map(|group| &group.rules);
+    public_ip.is_some_and(|ip| ip.resource.tag(newer).is_some() && ip.resource.tag(older).is_none())
+        || rules.any(|rule| {
+            rule.id.name().starts_with(names::OUT_OF_TREE_RULES)
+                && rule.destinations.contains(&address)
+        })
+}

@@ -1,0 +1,139 @@
+//! Membership of the stock provider's pools: the masters that a companion adds, and the nodes that
+//! `release` leaves there. No NIC ever leaves such a pool while a rule uses it.
+
+use super::goal::{Goals, Site};
+use super::nic::Membership;
+use crate::model::arm::{Entry, LoadBalancer, Pool};
+use crate::model::finding::list;
+use crate::model::join_record::{JoinRecord, TAG_PREFIX};
+use crate::model::machine::unlabel_command;
+use crate::model::ownership::prefix_of;
+use crate::model::topology::is_paused;
+use crate::model::{Code, Machine, Prefix, Severity};
+
+pub fn plan<'a>(membership: &mut Membership<'_, 'a>, goals: &Goals<'a>) {
+    for (site, tenants) in goals.stock_pools.values() {
+        let lb = site
+            .existing
+            .filter(|lb| !is_paused(lb) && !membership.are_all_paused(tenants));
+        if let Some((lb, pool)) = lb.and_then(|lb| Some((lb, lb.pool(&site.pool)?))) {
+            fill(membership, site, lb, pool, tenants);
+        }
+    }
+    for machine in &membership.topology.machines {
+        retire_records(membership, goals, machine);
+    }
+}
+
+fn fill<'a>(
+    membership: &mut Membership<'_, 'a>,
+    site: &Site<'a>,
+    lb: &'a LoadBalancer,
+    pool: &Pool,
+    tenants: &[Prefix],
+) {
+    let topology = membership.topology;
+    let is_release = topology.settings.mode.is_release();
+    for (machine, skip) in site.skipped.iter().filter(|_| !is_release) {
+        // The audit says it better where the masters are in another load balancer.
+        let is_elsewhere = topology
+            .masters_load_balancer(site.exposure)
+            .is_some_and(|theirs| theirs.id() != lb.id());
+        if let Some(problem) = skip.refusal().filter(|_| !is_elsewhere) {
+            membership.report_cannot_join(site, machine, problem.clone());
+        }
+    }
+    // Who is in a pool that also carries the API is the installer's matter, unless nobody is.
+    let carries_more = lb.rules_on(&pool.id).any(|rule| prefix_of(rule).is_none());
+    if carries_more && topology.masters().any(|master| master.is_in(pool)) && !is_release {
+        return;
+    }
+    let mut evicted = Vec::new();
+    for machine in site.members.iter().filter(|machine| !machine.is_in(pool)) {
+        if is_release || carries_more {
+            membership.admit(site, lb, machine, tenants);
+            continue;
+        }
+        match JoinRecord::next(machine.nic, machine.node, &pool.id, topology.snapshot.now) {
+            None => evicted.push(*machine),
+            Some(record) if membership.admit(site, lb, machine, tenants) => {
+                membership
+                    .of(machine.nic)
+                    .tags
+                    .insert(JoinRecord::tag(&pool.id), Some(record.to_string()));
+            }
+            Some(_) => {}
+        }
+    }
+    if !evicted.is_empty() {
+        report_evictions(membership, pool, &evicted, tenants);
+    }
+}
+
+fn report_evictions(
+    membership: &mut Membership<'_, '_>,
+    pool: &Pool,
+    evicted: &[&Machine<'_>],
+    tenants: &[Prefix],
+) {
+    let topology = membership.topology;
+    let message = format!(
+        "masterlb put {} into pool {} of load balancer {}, and the stock provider keeps taking them out. masterlb now waits \
+         an hour or more, or until their labels change. If an installer puts the labels back, use --mode owner or our class.",
+        list(evicted.iter().map(|machine| machine.name())),
+        pool.id.name(),
+        pool.id.top_level().name(),
+    );
+    let remedy = match evicted.iter().any(|machine| machine.node.eviction_labels().next().is_some()) {
+        true => unlabel_command(evicted),
+        false => "Turn the stock service controller off and use --mode owner, or give the Service our class.".to_owned(),
+    };
+    let severity = if topology.azure.is_empty(pool) {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
+    for service in tenants
+        .iter()
+        .filter_map(|prefix| topology.ownership.service(*prefix))
+    {
+        membership.round.report(
+            Code::StockProviderConflict
+                .because(&message, &remedy)
+                .on(&service.key, severity),
+        );
+    }
+}
+
+/// A NIC that masterlb added leaves once no rule uses the pool, which gives it its way out back.
+/// `release` takes the record away in any case.
+fn retire_records<'a>(
+    membership: &mut Membership<'_, 'a>,
+    goals: &Goals<'a>,
+    machine: &Machine<'a>,
+) {
+    let topology = membership.topology;
+    for (lb_name, record) in JoinRecord::all_on(machine.nic) {
+        let lb = topology
+            .azure
+            .all_load_balancers()
+            .find(|lb| lb.id().name().eq_ignore_ascii_case(lb_name));
+        let pool = lb.map(|lb| (lb, lb.id().child(Pool::ARRAY, &record.pool)));
+        let is_used = pool.as_ref().is_some_and(|(lb, pool)| {
+            lb.rules_on(pool).next().is_some()
+                || lb.translates_through(pool)
+                || goals.stock_pools.contains_key(pool)
+        });
+        if (is_used && !topology.settings.mode.is_release())
+            || lb.is_some_and(|lb| is_paused(lb) || membership.round.waits_for(lb.id(), []))
+        {
+            continue;
+        }
+        let moves = membership.of(machine.nic);
+        moves.leaves.extend(
+            pool.map(|(_, pool)| pool)
+                .filter(|pool| !is_used && machine.has_joined(pool)),
+        );
+        moves.tags.insert(format!("{TAG_PREFIX}{lb_name}"), None);
+    }
+}
