@@ -1,6 +1,6 @@
 //! The outcome of a pass or an audit. Its JSON form is a public format: fields may only be added.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use serde::Serialize;
@@ -18,10 +18,22 @@ pub struct Report {
     /// Whether everything was read.
     pub complete: bool,
     pub dry_run: bool,
+    /// Absent if too little could be read.
+    pub cluster: Option<ClusterReport>,
     pub services: Vec<ServiceReport>,
     pub findings: Vec<FindingReport>,
     /// Those pending after a dry run; otherwise those made.
     pub changes: Vec<ChangeReport>,
+}
+
+/// What was looked at, so that a wrong context or resource group shows at once.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterReport {
+    pub name: String,
+    pub resource_group: String,
+    pub masters: usize,
+    pub workers: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -32,6 +44,10 @@ pub struct ServiceReport {
     pub addresses: Vec<IpAddr>,
     pub backends: Vec<String>,
     pub reachable: bool,
+    /// It is being deleted, or no longer asks for an address.
+    pub leaving: bool,
+    #[serde(skip)]
+    pub some_port_is_reachable: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -86,83 +102,94 @@ impl Verdict {
 impl Report {
     /// How things stand, after these changes were made. `mishaps` are those that it does not show.
     pub fn after(snapshot: &Snapshot, mishaps: Vec<Finding>, changes: Vec<ChangeReport>) -> Self {
-        let (services, findings) = assess(snapshot);
-        let findings = findings.into_iter().chain(mishaps);
-        Self::new(
-            false,
-            services,
-            findings.map(|finding| (finding, false)),
-            changes,
-        )
+        let mut now = Assessment::of(snapshot);
+        now.findings.extend(mishaps);
+        Self::new(false, now, |_| false, changes)
     }
 
     /// How things stand, what would be changed, and which findings that would fix.
     pub fn forecast(snapshot: &Snapshot) -> Self {
-        let (services, now) = assess(snapshot);
+        let mut now = Assessment::of(snapshot);
         let (changes, outcome) = plan::forecast(snapshot);
-        let mut later = if changes.is_empty() {
-            now.clone()
+        let later = if changes.is_empty() {
+            now.findings.clone()
         } else {
-            assess(&outcome).1
+            Assessment::of(&outcome).findings
         };
-        let worst = |findings: &[Finding]| {
-            let mut worst = BTreeMap::<(Object, Code), Severity>::new();
-            findings.iter().for_each(|f| {
-                _ = worst
-                    .entry((f.object.clone(), f.code))
-                    .or_insert(f.severity)
-            });
-            worst
+        let is_in = |findings: &[Finding], one: &Finding| {
+            findings.iter().any(|other| {
+                other.code == one.code
+                    && other.severity <= one.severity
+                    && other.object == one.object
+            })
         };
-        let (worst_now, worst_later) = (worst(&now), worst(&later));
-        let is_in = |worst: &BTreeMap<_, Severity>, finding: &Finding| {
-            worst
-                .get(&(finding.object.clone(), finding.code))
-                .is_some_and(|severity| *severity <= finding.severity)
-        };
-        later.retain(|finding| !is_in(&worst_now, finding));
-        let now = now.into_iter().map(|finding| {
-            let is_fixed = !is_in(&worst_later, &finding) && !finding.code.is_consequence();
-            (finding, is_fixed)
-        });
-        let findings = now.chain(later.into_iter().map(|finding| (finding, false)));
+        let new: Vec<Finding> = later
+            .iter()
+            .filter(|finding| !is_in(&now.findings, finding))
+            .cloned()
+            .collect();
+        now.findings.extend(new);
+        let is_fixed =
+            |finding: &Finding| !is_in(&later, finding) && !finding.code.is_consequence();
         Self::new(
             true,
-            services,
-            findings,
+            now,
+            is_fixed,
             changes.iter().map(ChangeReport::from).collect(),
         )
     }
 
     /// For a pass that could not go on.
     pub fn failed(dry_run: bool, problem: Problem, changes: Vec<ChangeReport>) -> Self {
-        Self::new(
-            dry_run,
-            Vec::new(),
-            [(problem.error(Object::Cluster), false)].into_iter(),
-            changes,
-        )
+        Self::new(dry_run, Assessment::failed(problem), |_| false, changes)
     }
 
     fn new(
         dry_run: bool,
-        services: Vec<ServiceReport>,
-        findings: impl Iterator<Item = (Finding, bool)>,
+        assessment: Assessment,
+        is_fixed: impl Fn(&Finding) -> bool,
         changes: Vec<ChangeReport>,
     ) -> Self {
-        let findings: BTreeSet<(Finding, bool)> = findings.collect();
-        let complete = !findings.iter().any(|(finding, _)| {
+        let Assessment {
+            cluster,
+            services,
+            findings,
+        } = assessment;
+        let is_blind = |finding: &Finding| {
             finding.object == Object::Cluster
                 && matches!(
                     finding.code,
                     Code::AzureThrottled | Code::IncompleteRead | Code::InvalidSettings
                 )
-        });
-        let findings = findings.into_iter().map(FindingReport::from).collect();
+        };
+        let complete = !findings.iter().any(is_blind);
+        let report = |finding: Finding| {
+            let fixed_by_plan = is_fixed(&finding);
+            let Finding {
+                severity,
+                object,
+                code,
+                message,
+                remedy,
+            } = finding;
+            FindingReport {
+                code,
+                severity,
+                object: object.to_string(),
+                fixed_by_plan,
+                message,
+                remedy,
+            }
+        };
+        let findings = BTreeSet::from_iter(findings)
+            .into_iter()
+            .map(report)
+            .collect();
         Self {
             version: 1,
             complete,
             dry_run,
+            cluster,
             services,
             findings,
             changes,
@@ -216,20 +243,46 @@ pub fn findings(topology: &Topology<'_>, plan: &Plan) -> Vec<Finding> {
     all.into_iter().collect()
 }
 
-fn assess(snapshot: &Snapshot) -> (Vec<ServiceReport>, Vec<Finding>) {
-    match Topology::new(snapshot) {
-        Ok(topology) => {
-            let services = snapshot
-                .cluster
+struct Assessment {
+    cluster: Option<ClusterReport>,
+    services: Vec<ServiceReport>,
+    findings: Vec<Finding>,
+}
+
+impl Assessment {
+    fn of(snapshot: &Snapshot) -> Self {
+        let topology = match Topology::new(snapshot) {
+            Ok(topology) => topology,
+            Err(problem) => return Self::failed(problem),
+        };
+        let cluster = &snapshot.cluster;
+        let masters = cluster
+            .nodes
+            .iter()
+            .filter(|node| node.is_master(cluster))
+            .count();
+        Self {
+            cluster: Some(ClusterReport {
+                name: topology.cluster_name.clone(),
+                resource_group: topology.home.group.name().to_owned(),
+                masters,
+                workers: cluster.nodes.len() - masters,
+            }),
+            services: cluster
                 .services
                 .iter()
-                .map(|service| ServiceReport::of(&topology, service));
-            (
-                services.collect(),
-                findings(&topology, &plan::plan(&topology)),
-            )
+                .map(|service| ServiceReport::of(&topology, service))
+                .collect(),
+            findings: findings(&topology, &plan::plan(&topology)),
         }
-        Err(problem) => (Vec::new(), vec![problem.error(Object::Cluster)]),
+    }
+
+    fn failed(problem: Problem) -> Self {
+        Self {
+            cluster: None,
+            services: Vec::new(),
+            findings: vec![problem.error(Object::Cluster)],
+        }
     }
 }
 
@@ -247,26 +300,11 @@ impl ServiceReport {
                 .map(str::to_owned)
                 .collect(),
             reachable: path.as_ref().is_some_and(Path::is_complete),
-        }
-    }
-}
-
-impl From<(Finding, bool)> for FindingReport {
-    fn from((finding, fixed_by_plan): (Finding, bool)) -> Self {
-        let Finding {
-            severity,
-            object,
-            code,
-            message,
-            remedy,
-        } = finding;
-        Self {
-            code,
-            severity,
-            object: object.to_string(),
-            fixed_by_plan,
-            message,
-            remedy,
+            leaving: !service.wants_address(),
+            some_port_is_reachable: path
+                .iter()
+                .flat_map(Path::routes)
+                .any(|route| !route.backends.is_empty()),
         }
     }
 }

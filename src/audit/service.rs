@@ -8,7 +8,7 @@ use crate::model::intent::{self, ANNOTATION_PREFIX, DENY_OTHERS, chose_probe_pat
 use crate::model::ownership::prefix_of;
 use crate::model::path::Route;
 use crate::model::predict::show_address;
-use crate::model::{Code, Finding, Machine, Owner, Path, Service, Topology};
+use crate::model::{Code, Finding, Machine, Owner, Path, Service, Severity, Topology};
 
 pub fn findings(
     topology: &Topology<'_>,
@@ -23,14 +23,31 @@ pub fn findings(
         findings.extend(leaking(service, path));
         findings.extend(suspect_probe(service, path));
     }
-    findings.extend(first_gap(service, path).map(|gap| {
-        let remedy = match topology.ownership.owner(service) {
-            Owner::Masterlb => "`masterlb reconcile` or `masterlb run` completes the path.",
-            _ => "The Service has no class, so it is the stock provider's. If that is off or absent, use --mode owner.",
-        };
-        Code::PathIncomplete.because(gap, remedy).error(&service.key)
-    }));
+    findings.extend(first_gap(service, path).map(|gap| incomplete(topology, service, gap)));
     findings
+}
+
+fn incomplete(topology: &Topology<'_>, service: &Service, gap: String) -> Finding {
+    /// The stock provider takes Services one by one, and Azure takes minutes over each.
+    const STOCK_PATIENCE_SECONDS: i64 = 600;
+    if topology.ownership.owner(service) == Owner::Masterlb {
+        let remedy = "`masterlb reconcile` or `masterlb run` completes the path.";
+        return Code::PathIncomplete
+            .because(gap, remedy)
+            .error(&service.key);
+    }
+    let remedy = "It is the stock provider's: see its Events in `kubectl describe service`. \
+                  That provider repairs nothing until the Service changes.";
+    let is_new =
+        service.ingress.is_empty() && service.age(topology.snapshot.now) < STOCK_PATIENCE_SECONDS;
+    Code::PathIncomplete.because(gap, remedy).on(
+        &service.key,
+        if is_new {
+            Severity::Note
+        } else {
+            Severity::Error
+        },
+    )
 }
 
 fn first_gap(service: &Service, path: Option<&Path<'_>>) -> Option<String> {
@@ -53,9 +70,10 @@ fn first_gap(service: &Service, path: Option<&Path<'_>>) -> Option<String> {
     if !path.is_complete() {
         return Some(format!("Load balancer {lb} has no working node for it."));
     }
-    if path.load_balancer.resource.has_failed() {
+    if let Some(id) = path.failed_resource() {
+        let (noun, name) = (id.noun(), id.name());
         return Some(format!(
-            "The last operation on load balancer {lb} failed, so it may not do what it shows."
+            "The last operation on {noun} {name} failed, so it may not do what it shows."
         ));
     }
     service.ingress.is_empty().then(|| {
@@ -91,10 +109,10 @@ fn blocked(service: &Service, path: &Path<'_>) -> Option<Finding> {
 }
 
 fn no_endpoints(service: &Service) -> Option<Finding> {
-    let (namespace, name) = (&service.key.namespace, &service.key.name);
+    let namespace = &service.key.namespace;
     let problem = Code::NoEndpoints.because(
         "No ready pod is behind it.",
-        format!("See `kubectl describe endpoints -n {namespace} {name}`. Pods run on masters only if they tolerate the master taint."),
+        format!("See `kubectl get pods -n {namespace}`. Pods run on masters only if they tolerate the master taint."),
     );
     (!service.endpoints.any).then(|| problem.warning(&service.key))
 }

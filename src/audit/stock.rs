@@ -51,9 +51,7 @@ fn unclaimed(topology: &Topology<'_>, service: &Service) -> Option<Finding> {
         .iter()
         .filter(|other| other.has_finalizer(STOCK_FINALIZER))
         .collect();
-    let age = i64::try_from(snapshot.now.as_secs())
-        .unwrap_or(i64::MAX)
-        .saturating_sub(service.created);
+    let age = service.age(snapshot.now);
     let may_be_queued = claimed.iter().any(|other| other.ingress.is_empty())
         || (!claimed.is_empty() && age < CLAIMED_WITHIN_SECONDS);
     let is_waiting = service.ingress.is_empty() && !service.has_finalizer(STOCK_FINALIZER);
@@ -72,9 +70,10 @@ fn api_pools_at_risk(topology: &Topology<'_>) -> Vec<Finding> {
         };
         let masters: Vec<&Machine<'_>> = topology.masters().filter(is_evictable).collect();
         let message = format!(
-            "The API rule uses pool {}, which the stock provider takes for its own. Most in-tree versions from 1.20 on evict {} from it \
-             when they next sync a Service, which takes the API down. `masterlb run` would put them back within moments; \
-             to be safe, give the API a pool of another name, or remove the labels.",
+            "The API rule uses pool {}, which the stock provider takes for its own. Most in-tree \
+             versions from 1.20 on evict {} from it at every sync of a Service, which takes the \
+             API down. `masterlb run` puts them back each time, but only removing the labels, or \
+             giving the API a pool of another name, ends it.",
             pool.name(),
             list(masters.iter().map(|master| master.name())),
         );

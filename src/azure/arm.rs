@@ -53,16 +53,16 @@ impl Arm {
         })
     }
 
-    /// All pages or an error, never a part. A group that does not exist is empty.
+    /// All pages or an error, never a part. `None` if the group does not exist.
     pub async fn list(
         &self,
         group: &ResourceGroup,
         kind: ResourceKind,
-    ) -> Result<Vec<Value>, ArmError> {
+    ) -> Result<Option<Vec<Value>>, ArmError> {
         let path = format!("{}/providers/{}", group.as_str(), kind.path());
         let listed = match self.caller.get(&self.url(&path, Some(kind))).await {
-            Ok(first) => self.all_pages(first).await,
-            Err(error) if error.is_missing(NO_GROUP) => Ok(Vec::new()),
+            Ok(first) => self.all_pages(first).await.map(Some),
+            Err(error) if error.is_missing(NO_GROUP) => Ok(None),
             Err(error) => Err(error),
         };
         listed.map_err(|error| {

@@ -40,6 +40,14 @@ impl ArmError {
         self.kind
     }
 
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    pub fn remedy(&self) -> Option<&'static str> {
+        self.remedy
+    }
+
     pub fn code(&self) -> Option<&str> {
         self.code.as_deref()
     }

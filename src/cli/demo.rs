@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::text::{conclusion, headline, render};
+use super::text::{conclusion, outcome, render};
 use super::{Outcome, print};
 use crate::audit::report::{ChangeReport, Verdict};
 use crate::azure::{Arm, Connection};
@@ -71,8 +71,7 @@ impl Progress for Narrator {
     fn started(&self, _: &ChangeReport) {}
 
     fn ended(&self, change: &ChangeReport, failure: Option<&Failure>) {
-        let outcome = failure.map_or("done", |failure| &failure.message);
-        _ = print(&format!("{}: {outcome}\n", headline(change)));
+        _ = print(&(outcome(change, failure) + "\n"));
     }
 
     fn waiting(&self, _: &str) {}

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::text::{headline, printable};
+use super::text::{counted, outcome, printable};
 use crate::audit::report::ChangeReport;
 use crate::model::Failure;
-use crate::model::finding::list;
+
 use crate::pass::Progress;
 
 pub struct Terminal {
@@ -37,10 +37,10 @@ impl Terminal {
     fn update(&self, change: impl FnOnce(&mut Vec<String>)) {
         let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
         change(&mut running);
-        self.show(&if running.is_empty() {
-            "reading".to_owned()
-        } else {
-            format!("writing {}", list(&*running))
+        self.show(&match running.as_slice() {
+            [] => "reading".to_owned(),
+            [only] => format!("writing {only}"),
+            several => format!("writing {}", counted(several.len(), "resource")),
         });
     }
 }
@@ -51,9 +51,7 @@ impl Progress for Terminal {
     }
 
     fn ended(&self, change: &ChangeReport, failure: Option<&Failure>) {
-        let outcome = failure.map_or("done", |failure| &failure.message);
-        self.spinner
-            .println(printable(&format!("{}: {outcome}", headline(change))));
+        self.spinner.println(outcome(change, failure));
         self.update(|running| running.retain(|title| *title != change.title));
     }
 
@@ -62,6 +60,7 @@ impl Progress for Terminal {
     }
 
     fn done(&self) {
+        self.spinner.println(" ");
         self.spinner.finish_and_clear();
     }
 }

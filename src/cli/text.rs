@@ -3,27 +3,40 @@
 use textwrap::{Options, WordSplitter};
 
 use crate::audit::Report;
-use crate::audit::report::{Action, ChangeReport, FindingReport, ServiceReport, Verdict};
+use crate::audit::report::{
+    Action, ChangeReport, ClusterReport, FindingReport, ServiceReport, Verdict,
+};
 use crate::model::finding::list;
-use crate::model::{Owner, Severity};
+use crate::model::{Failure, Owner, Severity};
 
 const WIDTH: usize = 100;
 
 pub fn render(report: &Report) -> String {
-    let changes = if report.dry_run {
-        "Plan"
-    } else {
-        "Changes made"
+    let services = ("Services", services(&report.services));
+    let findings = (
+        "Findings",
+        report.findings.iter().flat_map(finding).collect(),
+    );
+    let changes = report.changes.iter().flat_map(change).collect();
+    // What matters most comes last, where it stays on the screen.
+    let sections = match report.dry_run {
+        true => [services, findings, ("Plan", changes)],
+        false => [("Changes made", changes), services, findings],
     };
-    let sections = [
-        ("Services", services(&report.services)),
-        (
-            "Findings",
-            report.findings.iter().flat_map(finding).collect(),
-        ),
-        (changes, report.changes.iter().flat_map(change).collect()),
-    ];
     let mut lines = Vec::new();
+    if let Some(ClusterReport {
+        name,
+        resource_group,
+        masters,
+        workers,
+    }) = &report.cluster
+    {
+        let (masters, workers) = (counted(*masters, "master"), counted(*workers, "worker"));
+        lines.push(format!(
+            "Cluster {name}: {masters} and {workers}, in resource group {resource_group}"
+        ));
+        lines.push(String::new());
+    }
     for (heading, body) in sections.into_iter().filter(|(_, body)| !body.is_empty()) {
         lines.push(heading.to_owned());
         lines.extend(body);
@@ -34,6 +47,20 @@ pub fn render(report: &Report) -> String {
         .iter()
         .map(|line| printable(line.trim_end()) + "\n")
         .collect()
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// One line for a write that has ended.
+pub fn outcome(change: &ChangeReport, failure: Option<&Failure>) -> String {
+    let what = match (failure, change.details.as_slice()) {
+        (Some(failure), _) => failure.message.clone(),
+        (None, [first, ..]) if change.resource.starts_with("Service/") => first.clone(),
+        (None, _) => "done".to_owned(),
+    };
+    printable(&format!("{}: {what}", headline(change)))
 }
 
 /// Names and Azure's messages are other people's text, and must not move the cursor or forge a line.
@@ -53,7 +80,12 @@ fn services(services: &[ServiceReport]) -> Vec<String> {
     let row = |service: &ServiceReport| {
         let (state, nodes) = match service.owner {
             Owner::Other => ("-", "of another class".to_owned()),
+            _ if service.leaving => (
+                "-",
+                "is being deleted, or is no longer a LoadBalancer".to_owned(),
+            ),
             _ if service.reachable => ("up", list(&service.backends)),
+            _ if service.some_port_is_reachable => ("DOWN", "some ports reach no node".to_owned()),
             _ => ("DOWN", "reaches no node".to_owned()),
         };
         let address = if service.addresses.is_empty() {
@@ -131,7 +163,7 @@ fn wrap(text: &str) -> Vec<String> {
         .collect()
 }
 
-pub fn headline(change: &ChangeReport) -> String {
+fn headline(change: &ChangeReport) -> String {
     let sign = match change.action {
         Action::Create => '+',
         Action::Update => '~',

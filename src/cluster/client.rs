@@ -114,13 +114,6 @@ impl KubeCluster {
         let about = Some(&change.key);
         let mut metadata = json!({"uid": change.uid, "resourceVersion": change.resource_version});
         match &change.edit {
-            ServiceEdit::Finalizers(names) => {
-                metadata["finalizers"] = json!(names);
-                let patch = Patch::Merge(json!({"metadata": metadata}));
-                let action = format!("patch services ({})", change.key);
-                let request = api.patch(name, &params, &patch);
-                self.send(&action, about, request).await
-            }
             ServiceEdit::Metadata {
                 finalizers,
                 annotations,

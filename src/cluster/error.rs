@@ -5,7 +5,8 @@ use std::error::Error;
 use kube::client::{AuthError, RustlsTlsError};
 use kube::config::{KubeconfigError, LoadDataError};
 
-use crate::model::ServiceKey;
+use crate::model::finding::sentence;
+use crate::model::{Code, Problem, ServiceKey};
 
 /// A proxy in the way may answer with a whole web page.
 const MAX_CAUSE_BYTES: usize = 600;
@@ -48,6 +49,20 @@ impl ClusterError {
     /// Whether the Service changed or went after it was read, so that reading again is the cure.
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Conflict(_))
+    }
+
+    pub fn problem(&self, code: Code) -> Problem {
+        let text = self.to_string();
+        // These end in a sentence that gives the way out.
+        let has_remedy = matches!(
+            self,
+            Self::Unreachable { .. } | Self::Unauthorized { .. } | Self::Forbidden { .. }
+        );
+        let (cause, remedy) = text.rsplit_once(". ").filter(|_| has_remedy).unwrap_or((
+            &text,
+            "Check the API server, and whatever else admits or edits Services",
+        ));
+        code.because(sentence(&cause), sentence(&remedy))
     }
 }
 

@@ -26,7 +26,13 @@ impl Cloud {
         if is_adfs(&config.identity_system) || is_adfs(&config.tenant_id) {
             return Err(AD_FS);
         }
-        let name = config.cloud.as_deref().unwrap_or("AzurePublicCloud");
+        // Whoever names an environment file and no cloud does not mean their secret for the public one.
+        let unnamed = if environment.environment_file.is_some() {
+            "AzureStackCloud"
+        } else {
+            "AzurePublicCloud"
+        };
+        let name = config.cloud.as_deref().unwrap_or(unnamed);
         let [resource_manager, authority, audience] = match name.to_ascii_lowercase().as_str() {
             "azurepubliccloud" | "azurecloud" => [
                 "https://management.azure.com",

@@ -49,6 +49,7 @@ pub struct AzureState {
     pub vms: ById<Vm>,
     /// Read to the end. Only here does a missing resource mean that there is none.
     pub listed: BTreeSet<Listing>,
+    pub missing_groups: BTreeSet<ResourceGroup>,
     pub unread: BTreeMap<Listing, Failure>,
 }
 
@@ -93,7 +94,7 @@ impl AzureState {
             FailureKind::Throttled => Code::AzureThrottled,
             _ => Code::IncompleteRead,
         };
-        Some(code.because(&failure.message, failure.kind.remedy()))
+        Some(failure.problem(code))
     }
 
     pub fn all_load_balancers(&self) -> impl Iterator<Item = &LoadBalancer> {

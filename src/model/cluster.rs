@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use super::Prefix;
 
@@ -94,6 +95,11 @@ impl Service {
         Prefix::of_uid(&self.uid)
     }
 
+    /// In seconds. `now` is the time since the epoch.
+    pub fn age(&self, now: Duration) -> i64 {
+        now.as_secs().cast_signed().saturating_sub(self.created)
+    }
+
     pub fn wants_address(&self) -> bool {
         (self.is_load_balancer || self.is_exposed) && !self.deleting
     }
@@ -153,8 +159,6 @@ pub struct ServiceChange {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ServiceEdit {
-    /// Replaces `metadata.finalizers`.
-    Finalizers(Vec<String>),
     /// Replaces `metadata.finalizers`, and sets annotations or, with `None`, removes them.
     Metadata {
         finalizers: Vec<String>,

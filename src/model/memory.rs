@@ -6,8 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::arm::Resource;
 use super::cluster::{ADDRESS, ReadyEndpoints};
-use super::{ClusterState, Code, Prefix, ResourceId, Service};
+use super::{AzureWrite, ClusterState, Code, Prefix, Problem, ResourceId, Service};
 
 const KEPT_FOR: Duration = Duration::from_secs(3600);
 
@@ -15,6 +16,22 @@ const KEPT_FOR: Duration = Duration::from_secs(3600);
 pub struct Failure {
     pub kind: FailureKind,
     pub message: String,
+    pub remedy: String,
+}
+
+impl Failure {
+    /// With the remedy that failures of this kind have in common.
+    pub fn new(kind: FailureKind, message: String) -> Self {
+        Self {
+            kind,
+            message,
+            remedy: kind.remedy().to_owned(),
+        }
+    }
+
+    pub fn problem(&self, code: Code) -> Problem {
+        code.because(&self.message, &self.remedy)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +73,7 @@ impl FailureKind {
                 "Find what else keeps writing to this resource; Azure's activity log names it."
             }
             Self::Passing => {
-                "`masterlb run` tries again by itself. If this lasts, check the way to Azure, and Azure's status."
+                "Try again, as `masterlb run` does by itself. If this lasts, check the way to Azure."
             }
         }
     }
@@ -110,6 +127,8 @@ pub struct Memory {
     resources: BTreeMap<ResourceId, Setback>,
     suspects: BTreeMap<(ResourceId, Prefix), Suspect>,
     batches_made: u64,
+    /// Each resource as it was before the writes to it began to be rejected.
+    last_good: BTreeMap<ResourceId, Resource>,
     /// When each Service's part of a resource was last written.
     written: BTreeMap<(ResourceId, Prefix), Duration>,
 }
@@ -117,6 +136,7 @@ pub struct Memory {
 impl Memory {
     pub fn succeeded(&mut self, id: &ResourceId, services: &BTreeSet<Prefix>, now: Duration) {
         self.resources.remove(id);
+        self.last_good.remove(id);
         for service in services {
             self.suspects.remove(&(id.clone(), *service));
             self.written.insert((id.clone(), *service), now);
@@ -125,12 +145,16 @@ impl Memory {
 
     pub fn failed(
         &mut self,
-        id: &ResourceId,
+        write: &AzureWrite,
         services: &BTreeSet<Prefix>,
         failure: Failure,
         cluster: &ClusterState,
         now: Duration,
     ) {
+        let id = write.id();
+        if let Some(before) = write.before().filter(|before| !before.has_failed()) {
+            self.last_good.insert(id.clone(), before.clone());
+        }
         if failure.kind != FailureKind::Rejected || services.is_empty() {
             let setback = Setback::after(self.resources.get(id), failure, now);
             self.resources.insert(id.clone(), setback);
@@ -159,6 +183,16 @@ impl Memory {
             suspect.request == request_of(cluster, *service)
                 && suspect.setback.as_ref().is_none_or(recent)
         });
+        self.last_good
+            .retain(|id, _| self.suspects.keys().any(|(suspected, _)| suspected == id));
+    }
+
+    /// A Failed resource shows what was attempted. This is what it held before, if this Service had
+    /// a part in the attempt.
+    pub fn before_failure(&self, id: &ResourceId, service: Prefix) -> Option<&Resource> {
+        self.suspects
+            .get(&(id.clone(), service))
+            .and(self.last_good.get(id))
     }
 
     pub fn wrote_lately(&self, id: &ResourceId, service: Prefix) -> bool {

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use super::arm::{Exposure, Frontend, LoadBalancer, Probe, Protocol, Rule, Sku};
 use super::cluster::ServicePort;
 use super::flow::{Block, Flow, FrontendAddress, Source};
-use super::{Machine, Service, Topology, intent};
+use super::{Machine, ResourceId, Service, Topology, intent};
 
 pub struct Path<'a> {
     pub load_balancer: &'a LoadBalancer,
@@ -124,6 +124,20 @@ impl<'a> Path<'a> {
         self.ports
             .iter()
             .all(|(_, route)| route.as_ref().is_some_and(works))
+    }
+
+    /// A load balancer or security group that may not do what it shows, as its last write failed.
+    pub fn failed_resource(&self) -> Option<&'a ResourceId> {
+        let groups = self
+            .routes()
+            .flat_map(|route| &route.backends)
+            .flat_map(|machine| &machine.security_groups);
+        let mut resources = groups
+            .map(|group| &group.resource)
+            .chain([&self.load_balancer.resource]);
+        resources
+            .find(|resource| resource.has_failed())
+            .map(|resource| &resource.id)
     }
 
     /// The nodes that every port gets to.

@@ -43,7 +43,6 @@ impl Snapshot {
         };
         let service = &mut services[index];
         match &change.edit {
-            ServiceEdit::Finalizers(finalizers) => service.finalizers.clone_from(finalizers),
             ServiceEdit::Metadata {
                 finalizers,
                 annotations,

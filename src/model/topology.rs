@@ -99,6 +99,20 @@ impl<'a> Topology<'a> {
                 "Give --api-port.",
             ));
         }
+        // With the nodes' VMs gone too, the group was deleted, and finalizers must still be released.
+        let mut groups = [&self.home.group, &self.home.load_balancer_group].into_iter();
+        if let Some(group) = groups
+            .find(|group| self.azure.missing_groups.contains(group) && !self.machines.is_empty())
+        {
+            return Err(Code::InvalidSettings.because(
+                format!(
+                    "Subscription {} has no resource group {}.",
+                    group.subscription(),
+                    group.name()
+                ),
+                "Correct --resource-group, or the resource groups in azure.json.",
+            ));
+        }
         let mut chosen = self.settings.load_balancers.iter();
         match chosen.find(|id| self.azure.load_balancer(id).is_none()) {
             Some(id) => Err(Code::InvalidSettings.because(

@@ -39,10 +39,7 @@ async fn create(arm: &Arm, id: &ResourceId, body: &Value) -> Result<(), Failure>
             "Load balancer {} exists, though Azure did not list it.",
             id.name()
         );
-        return Err(Failure {
-            kind: FailureKind::Overtaken,
-            message,
-        });
+        return Err(Failure::new(FailureKind::Overtaken, message));
     }
     arm.put(id, body, Precondition::Absent)
         .await
@@ -96,6 +93,9 @@ pub fn failure(error: &ArmError) -> Failure {
     };
     Failure {
         kind,
-        message: sentence(error),
+        message: sentence(&error.cause()),
+        remedy: error
+            .remedy()
+            .map_or(kind.remedy().to_owned(), |remedy| sentence(&remedy)),
     }
 }

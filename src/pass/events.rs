@@ -60,6 +60,11 @@ fn topic(finding: &Finding) -> Topic {
     )
 }
 
+/// That the stock provider has not got to a new Service yet is no news to its owner.
+fn is_worth_an_event(finding: &Finding) -> bool {
+    (finding.code, finding.severity) != (Code::PathIncomplete, Severity::Note)
+}
+
 impl Announcer {
     pub fn new(cluster: Arc<dyn Cluster>, mode: Mode) -> Self {
         Self {
@@ -173,7 +178,7 @@ impl State {
             let own: Vec<&Finding> = source
                 .iter()
                 .chain(mishaps)
-                .filter(|finding| finding.object == object)
+                .filter(|finding| finding.object == object && is_worth_an_event(finding))
                 .collect();
             events.extend(own.iter().filter_map(|finding| self.tell(service, finding)));
             if is_settled {
@@ -195,7 +200,10 @@ impl State {
         told.insert(topic(finding), Instant::now());
         let is_news =
             is_error || self.is_past_first_pass || self.touched.contains(&service.prefix());
-        let message = format!("{} What to do: {}", finding.message, finding.remedy);
+        let message = match finding.remedy.starts_with("None is needed") {
+            true => finding.message.clone(),
+            false => format!("{} What to do: {}", finding.message, finding.remedy),
+        };
         is_news.then(|| {
             event(
                 service,

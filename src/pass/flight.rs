@@ -12,7 +12,7 @@ use super::{Clock, Progress, apply};
 use crate::audit::report::ChangeReport;
 use crate::azure::Arm;
 use crate::cluster::Cluster;
-use crate::model::finding::sentence;
+
 use crate::model::{
     Change, ClusterState, Code, Failure, FailureKind, Finding, Memory, ResourceId, ServiceChange,
     Write,
@@ -121,11 +121,7 @@ impl Flight {
             } else {
                 SERVICE_ATTEMPTS
             };
-            let remedy =
-                "Check masterlb's rights on Services, and whatever else admits or edits this one.";
-            let finding = Code::WriteFailed
-                .because(sentence(&error), remedy)
-                .error(&write.key);
+            let finding = error.problem(Code::WriteFailed).error(&write.key);
             self.failing_services.insert(write.uid, (attempts, finding));
         }
         launched
@@ -167,9 +163,10 @@ impl Flight {
         memory: &mut Memory,
         state: &ClusterState,
     ) {
-        let Some(id) = change.azure().map(|write| write.id()) else {
+        let Some(write) = change.azure() else {
             return;
         };
+        let id = write.id();
         self.running.remove(id);
         let outcome = match outcome {
             Ok(()) => {
@@ -184,7 +181,9 @@ impl Flight {
         };
         match outcome {
             Ok(()) => memory.succeeded(id, &change.services, self.clock.now()),
-            Err(failure) => memory.failed(id, &change.services, failure, state, self.clock.now()),
+            Err(failure) => {
+                memory.failed(write, &change.services, failure, state, self.clock.now())
+            }
         }
     }
 
@@ -210,9 +209,6 @@ impl Flight {
             id.noun(),
             id.name()
         );
-        Err(Failure {
-            kind: FailureKind::Undone,
-            message,
-        })
+        Err(Failure::new(FailureKind::Undone, message))
     }
 }

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep};
 use crate::audit::Report;
 use crate::azure::Arm;
 use crate::cluster::{Cluster, ClusterError};
-use crate::model::finding::{list, sentence};
+use crate::model::finding::list;
 use crate::model::{
     Code, Finding, Memory, Mode, Object, Problem, ResourceId, Settings, Snapshot, Topology,
 };
@@ -329,10 +329,7 @@ fn was_emptied(pool: &ResourceId) -> Finding {
 }
 
 fn unread_cluster(error: &ClusterError) -> Problem {
-    Code::IncompleteRead.because(
-        sentence(error),
-        "Restore masterlb's access to the Kubernetes API. It removes nothing until then.",
-    )
+    error.problem(Code::IncompleteRead)
 }
 
 fn still_busy(id: &ResourceId) -> Finding {

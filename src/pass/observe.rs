@@ -35,8 +35,12 @@ pub async fn read_listings(arm: &Arm, listings: BTreeSet<Listing>, azure: &mut A
     for (outcome, listing) in join_all(listings.into_iter().map(read)).await {
         match outcome {
             Ok(resources) => {
+                azure
+                    .missing_groups
+                    .extend(resources.is_none().then(|| listing.group.clone()));
                 resources
                     .into_iter()
+                    .flatten()
                     .filter_map(identify)
                     .for_each(|resource| azure.insert(resource));
                 azure.listed.insert(listing);

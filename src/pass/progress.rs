@@ -15,12 +15,12 @@ pub struct Logged;
 
 impl Progress for Logged {
     fn started(&self, change: &ChangeReport) {
-        tracing::info!(action = ?change.action, resource = change.title, summary = change.summary, "writing");
+        tracing::info!(action = ?change.action, resource = change.title, "writing");
     }
 
     fn ended(&self, change: &ChangeReport, failure: Option<&Failure>) {
         match failure {
-            None => tracing::info!(resource = change.title, "written"),
+            None => tracing::info!(resource = change.title, summary = change.summary, "written"),
             Some(failure) => tracing::warn!(
                 resource = change.title,
                 cause = failure.message,

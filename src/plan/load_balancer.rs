@@ -81,7 +81,8 @@ impl<'a> Planner<'_, 'a> {
             let existing = self.topology.entries_on(&site.id, *prefix);
             let wanted = match (goal, site.existing) {
                 (Goal::Serve(target), _) if target.site.id == site.id => {
-                    let is_there = existing == Some(&target.entries) && !self.is_unproven(*prefix);
+                    let is_there =
+                        existing == Some(&target.entries) && self.fallback(*prefix).is_none();
                     (!is_there && self.has_inputs(target) && self.new_path_is_ready(target))
                         .then(|| target.entries.clone())
                 }
@@ -97,16 +98,13 @@ impl<'a> Planner<'_, 'a> {
         }
     }
 
-    /// A Failed load balancer shows what was attempted. Services that never worked may be the cause.
-    fn is_unproven(&self, prefix: Prefix) -> bool {
-        self.site
-            .existing
-            .is_some_and(|lb| lb.resource.has_failed())
-            && self
-                .topology
-                .ownership
-                .service(prefix)
-                .is_some_and(|service| service.ingress.is_empty())
+    fn fallback(&self, prefix: Prefix) -> Option<Entries> {
+        let part_of = |resource: &Resource| {
+            Entries::by_service(&resource.clone().into())
+                .remove(&prefix)
+                .unwrap_or_default()
+        };
+        self.round.fallback(&self.site.id, prefix, part_of)
     }
 
     fn has_inputs(&mut self, target: &Target<'_>) -> bool {
@@ -262,10 +260,13 @@ impl<'a> Planner<'_, 'a> {
         };
         let nothing = Entries::default();
         for (prefix, wanted) in &self.edits {
-            let new = match batch.contains(prefix) {
-                true => wanted,
-                false if self.is_unproven(*prefix) && !wanted.is_empty() => &nothing,
-                false => continue,
+            let fallback = self.fallback(*prefix).filter(|_| !wanted.is_empty());
+            let Some(new) = batch
+                .contains(prefix)
+                .then_some(wanted)
+                .or(fallback.as_ref())
+            else {
+                continue;
             };
             let old = topology.entries_on(&site.id, *prefix).unwrap_or(&nothing);
             let service = label(topology, *prefix);
@@ -294,13 +295,21 @@ impl<'a> Planner<'_, 'a> {
             ));
         };
         let before = lb.resource.clone();
-        let is_left =
-            self.goals.is_vacated(site) && topology.azure.nics_in(&site.pool).next().is_none();
-        let is_awaited = self
-            .goals
-            .targets()
-            .any(|target| target.site.id == site.id && target.custody != Custody::Ours);
-        if edited.frontends.is_empty() && is_left && !is_awaited && topology.is_disposable(lb) {
+        let is_vacated = self.goals.is_vacated(site);
+        let is_awaited = !is_vacated
+            || self
+                .goals
+                .targets()
+                .any(|target| target.site.id == site.id && target.custody != Custody::Ours);
+        // Azure may refuse to be left with no frontend, and the next one is on its way.
+        if edited.frontends.is_empty()
+            && is_awaited
+            && !lb.frontends.is_empty()
+            && !before.has_failed()
+        {
+            return None;
+        }
+        if edited.frontends.is_empty() && !is_awaited && topology.is_disposable(lb) {
             draft
                 .details
                 .push("- the load balancer, which has nothing left on it".to_owned());
@@ -310,7 +319,11 @@ impl<'a> Planner<'_, 'a> {
                 services: batch.clone(),
             });
         }
-        if is_left && topology.settings.mode.is_release() && topology.ownership.made(&before) {
+        if is_vacated
+            && topology.azure.nics_in(&site.pool).next().is_none()
+            && topology.settings.mode.is_release()
+            && topology.ownership.made(&before)
+        {
             set_tag(&mut draft.body, CLUSTER_UID_TAG, None);
             draft.details.push(format!("- tag {CLUSTER_UID_TAG}"));
         }

@@ -11,6 +11,7 @@ mod goal;
 pub mod guard;
 mod load_balancer;
 mod nic;
+mod opening;
 mod public_ip;
 mod round;
 mod security_group;

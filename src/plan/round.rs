@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Plan;
+use crate::model::arm::Resource;
 use crate::model::{Change, Failure, Finding, Object, Prefix, ResourceId, Topology};
 
 pub struct Round<'a> {
@@ -116,6 +117,34 @@ impl<'a> Round<'a> {
         services
     }
 
+    /// What to put back for a Service that may be why the resource is Failed: its part of the
+    /// resource as it was before or, for a Service that never worked, nothing.
+    pub fn fallback<T: Default>(
+        &self,
+        id: &ResourceId,
+        service: Prefix,
+        part_of: impl Fn(&Resource) -> T,
+    ) -> Option<T> {
+        let topology = self.topology;
+        topology
+            .azure
+            .resource(id)
+            .filter(|resource| resource.has_failed())?;
+        let never_worked = || {
+            topology
+                .ownership
+                .service(service)
+                .filter(|service| service.ingress.is_empty())
+                .map(|_| T::default())
+        };
+        topology
+            .snapshot
+            .memory
+            .before_failure(id, service)
+            .map(part_of)
+            .or_else(never_worked)
+    }
+
     fn hold(&mut self, id: &ResourceId, prefix: Prefix, failure: &Failure) {
         self.held.insert(prefix);
         let service = self.topology.ownership.service(prefix);
@@ -126,10 +155,7 @@ impl<'a> Round<'a> {
     }
 
     fn report_failure(&mut self, object: Object, failure: &Failure) {
-        let problem = failure
-            .kind
-            .code()
-            .because(&failure.message, failure.kind.remedy());
+        let problem = failure.problem(failure.kind.code());
         self.report(problem.error(object));
     }
 }

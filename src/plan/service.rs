@@ -187,7 +187,7 @@ fn publish(round: &mut Round<'_>, target: &Target<'_>) -> Option<Edit> {
         .and_then(|address| Path::at(topology, service, address))
         .or_else(old)?;
     let edit = set_address(service, Some(path.address))?;
-    let is_true = path.is_complete() && !path.load_balancer.resource.has_failed();
+    let is_true = path.is_complete() && path.failed_resource().is_none();
     (is_true && has_settled(round, target.prefix, &path)).then_some(edit)
 }
 

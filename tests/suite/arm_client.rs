@@ -37,7 +37,10 @@ impl Rig {
     }
 
     async fn list_nics(&self) -> Result<Vec<Value>, ArmError> {
-        self.arm.list(&group(), ResourceKind::Nic).await
+        self.arm
+            .list(&group(), ResourceKind::Nic)
+            .await
+            .map(Option::unwrap)
     }
 
     async fn create(&self, name: &str) -> Result<(), ArmError> {

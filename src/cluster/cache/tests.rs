@@ -37,7 +37,10 @@ fn change_of(version: Version) -> ServiceChange {
         key: web(),
         uid: String::new(),
         resource_version: version.to_string(),
-        edit: ServiceEdit::Finalizers(vec![FINALIZER.into()]),
+        edit: ServiceEdit::Metadata {
+            finalizers: vec![FINALIZER.into()],
+            annotations: Default::default(),
+        },
     }
 }
 

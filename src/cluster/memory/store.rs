@@ -108,7 +108,6 @@ impl Store {
             });
         }
         match &change.edit {
-            ServiceEdit::Finalizers(names) => service["metadata"]["finalizers"] = json!(names),
             ServiceEdit::Metadata {
                 finalizers,
                 annotations,
@@ -218,8 +217,7 @@ impl Store {
 /// Why an API server would refuse the edit, if it would.
 fn objection(service: &Value, edit: &ServiceEdit) -> Option<&'static str> {
     match edit {
-        ServiceEdit::Finalizers(names)
-        | ServiceEdit::Metadata {
+        ServiceEdit::Metadata {
             finalizers: names, ..
         } => {
             let is_new = |name| items(&service["metadata"]["finalizers"]).all(|old| old != name);

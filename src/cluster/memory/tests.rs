@@ -27,7 +27,10 @@ async fn hold_web(cluster: &MemoryCluster) -> Result<(), ClusterError> {
         key: service.key,
         uid: service.uid,
         resource_version: service.resource_version,
-        edit: ServiceEdit::Finalizers(vec![FINALIZER.into()]),
+        edit: ServiceEdit::Metadata {
+            finalizers: vec![FINALIZER.into()],
+            annotations: Default::default(),
+        },
     };
     cluster.apply(&change).await
 }

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::json::{Entry, Fields, entries};
 use super::{Protocol, Resource};
-use crate::model::ResourceId;
 use crate::model::predict::show_address;
+use crate::model::{Prefix, ResourceId};
 
 #[derive(Clone, Debug)]
 pub struct SecurityGroup {
@@ -18,7 +18,11 @@ impl From<Resource> for SecurityGroup {
     fn from(resource: Resource) -> Self {
         let read = |id: ResourceId, properties: &Value| {
             let inbound = properties.says("direction", "Inbound");
-            inbound.then(|| SecurityRule::read(id, properties))
+            let is_a_services = Prefix::of_name(id.name()).is_some();
+            let rule = SecurityRule::read(id, properties);
+            // One of ours that was turned around is kept, matching nothing, so that it is repaired.
+            let protocol = rule.protocol.filter(|_| inbound);
+            (inbound || is_a_services).then_some(SecurityRule { protocol, ..rule })
         };
         let rules = entries(&resource.id, &resource.json, SecurityRule::ARRAY, read);
         let mut rules: Vec<SecurityRule> = rules.into_iter().flatten().collect();

@@ -188,7 +188,8 @@ impl<'a> Goals<'a> {
             let entries = self.topology.entries_on(&site.id, prefix);
             match goal {
                 Goal::Serve(target) if target.site.pool == site.pool => {
-                    entries.is_some() || !target.is_stuck(self.topology.snapshot)
+                    entries.is_some()
+                        || (target.address_is_free && !target.is_stuck(self.topology.snapshot))
                 }
                 _ => {
                     let mut rules = entries.into_iter().flat_map(|entries| &entries.rules);

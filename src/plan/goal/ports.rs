@@ -54,7 +54,7 @@ impl PortUse {
     pub fn describe(&self) -> String {
         let what = if self.is_api { "the API rule" } else { "rule" };
         format!(
-            "{what} {} of load balancer {}",
+            "{what} {:?} of load balancer {}",
             self.rule.name(),
             self.rule.top_level().name()
         )

@@ -307,9 +307,7 @@ fn check_service(topology: &Topology<'_>, change: &ServiceChange) -> Result<(), 
                     .and_then(|text| text.as_ref()?.parse().ok()),
             )
         }
-        ServiceEdit::Finalizers(finalizers) => {
-            return require(*finalizers != service.finalizers, Violation::Needless);
-        }
+
         ServiceEdit::Ingress(addresses) => {
             require(addresses != service.status(), Violation::Needless)?;
             addresses.clone()

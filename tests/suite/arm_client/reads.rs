@@ -44,7 +44,7 @@ async fn a_failed_later_page_fails_the_list() {
 async fn what_arm_calls_missing_is_empty_or_none() {
     let rig = Rig::start().await;
     let elsewhere = group().sibling("elsewhere").unwrap();
-    assert_eq!(rig.arm.list(&elsewhere, ResourceKind::Vm).await, Ok(vec![]));
+    assert_eq!(rig.arm.list(&elsewhere, ResourceKind::Vm).await, Ok(None));
     let in_no_group = elsewhere.resource(ResourceKind::Vm, "vm").unwrap();
     assert_eq!(rig.arm.get(&in_no_group).await, Ok(None));
     assert_eq!(rig.read("absent").await, None);

@@ -212,7 +212,7 @@ async fn a_clone_works_from_another_task_with_the_same_token() {
         arm.list(&group(), ResourceKind::PublicIp).await
     });
     let left = task.await.unwrap().unwrap();
-    let has = |name: &str| left.iter().any(|ip| ip["name"] == name);
+    let has = |name: &str| left.iter().flatten().any(|ip| ip["name"] == name);
     assert!(has("new") && !has("old"));
     assert_eq!(rig.calls(CallKind::Token).len(), 1);
 }

@@ -159,7 +159,10 @@ async fn a_finalizer_holds_a_service(author: &Author<'_>, cluster: &dyn Cluster)
     author.delete("held").await;
     let deleting = find(cluster, "held").await.unwrap();
     assert!(deleting.deleting);
-    let another = ServiceEdit::Finalizers(vec!["example.com/late".into()]);
+    let another = ServiceEdit::Metadata {
+        finalizers: vec!["example.com/late".into()],
+        annotations: Default::default(),
+    };
     let refusal = cluster.apply(&change(&deleting, another)).await;
     assert!(!refusal.unwrap_err().is_conflict());
 

@@ -50,11 +50,17 @@ pub async fn edit(cluster: &dyn Cluster, name: &str, edit: ServiceEdit) -> Optio
 }
 
 pub fn hold() -> ServiceEdit {
-    ServiceEdit::Finalizers(vec![FINALIZER.into()])
+    ServiceEdit::Metadata {
+        finalizers: vec![FINALIZER.into()],
+        annotations: Default::default(),
+    }
 }
 
 pub fn let_go() -> ServiceEdit {
-    ServiceEdit::Finalizers(Vec::new())
+    ServiceEdit::Metadata {
+        finalizers: Vec::new(),
+        annotations: Default::default(),
+    }
 }
 
 pub fn publish(address: &str) -> ServiceEdit {

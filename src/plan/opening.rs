@@ -1,0 +1,197 @@
+//! The security rules that let one Service, and its probes, through one security group.
+
+use super::goal::{Custody, Target};
+use crate::model::arm::{Entry, Exposure, Protocol, Rule, SecurityGroup, SecurityRule};
+use crate::model::flow::{Flow, Source};
+use crate::model::names::security_rule_description;
+use crate::model::path::Entrance;
+use crate::model::{Machine, Prefix, Topology};
+
+/// They have no priorities yet. There are none until the Service's address is known.
+pub fn rules_to_open(
+    topology: &Topology<'_>,
+    target: &Target<'_>,
+    group: &SecurityGroup,
+) -> Vec<SecurityRule> {
+    let is_behind = |machine: &&Machine<'_>| {
+        machine
+            .security_groups
+            .iter()
+            .any(|own| own.id() == group.id())
+    };
+    let machines: Vec<&Machine<'_>> = target
+        .site
+        .reached
+        .iter()
+        .copied()
+        .filter(is_behind)
+        .collect();
+    let Some(entrance) = target
+        .entrance()
+        .filter(|_| target.address_is_free && !machines.is_empty())
+    else {
+        return Vec::new();
+    };
+    let opening = Opening {
+        topology,
+        target,
+        entrance,
+        group,
+        machines,
+    };
+    target
+        .entries
+        .rules
+        .iter()
+        .flat_map(|rule| opening.rules_for(rule))
+        .collect()
+}
+
+struct Opening<'a> {
+    topology: &'a Topology<'a>,
+    target: &'a Target<'a>,
+    entrance: Entrance,
+    group: &'a SecurityGroup,
+    machines: Vec<&'a Machine<'a>>,
+}
+
+impl Opening<'_> {
+    fn rules_for(&self, rule: &Rule) -> Vec<SecurityRule> {
+        let intent = &self.target.intent;
+        let allow = |name: &str, sources: &[&Source]| {
+            let sources = sources.iter().map(ToString::to_string).collect();
+            self.rule(
+                rule.protocol,
+                rule.backend_port,
+                rule.floating,
+                name,
+                sources,
+            )
+        };
+        let (ranges, mut tags): (Vec<&Source>, Vec<&Source>) = intent
+            .sources
+            .iter()
+            .partition(|source| matches!(source, Source::Range(_)));
+        let anyone = Source::anyone(intent.exposure);
+        // Azure admits the virtual network by default, unless the operator has closed that.
+        let is_closed = || {
+            self.machines
+                .iter()
+                .any(|machine| self.denies(&self.entrance.flow(&anyone, rule, machine)))
+        };
+        if intent.sources.is_empty() && (intent.exposure == Exposure::Public || is_closed()) {
+            tags.push(&anyone);
+        }
+        let mut rules: Vec<SecurityRule> = tags
+            .iter()
+            .map(|tag| allow(&tag.to_string(), &[tag]))
+            .collect();
+        rules.extend((!ranges.is_empty()).then(|| allow("ranges", &ranges)));
+        if self.target.custody == Custody::Returning
+            && rule.floating
+            && self.topology.is_stock_security_group(self.group.id())
+        {
+            rules = rules
+                .iter()
+                .flat_map(|ours| self.as_the_stock_providers(ours, rule))
+                .collect();
+        }
+
+        let denies_others = intent.deny_others && !intent.sources.is_empty();
+        if denies_others {
+            let everyone = self.rule(
+                rule.protocol,
+                rule.backend_port,
+                rule.floating,
+                "deny",
+                vec!["*".to_owned()],
+            );
+            rules.push(SecurityRule {
+                allows: false,
+                ..everyone
+            });
+        }
+        if let Some(probe) = self.target.probe_of(rule) {
+            let hits_our_deny = denies_others && !rule.floating;
+            if hits_our_deny
+                || self
+                    .machines
+                    .iter()
+                    .any(|machine| self.denies(&Flow::of_probe(probe, machine)))
+            {
+                rules.push(self.rule(
+                    Protocol::Tcp,
+                    probe.port,
+                    false,
+                    "probe",
+                    vec![Source::Probe.to_string()],
+                ));
+            }
+        }
+        rules
+    }
+
+    /// One unmarked rule for each source, which the in-tree provider takes for its own.
+    fn as_the_stock_providers(&self, ours: &SecurityRule, rule: &Rule) -> Vec<SecurityRule> {
+        let one = |source: &String| {
+            let name =
+                self.target
+                    .prefix
+                    .stock_security_rule(rule.protocol, rule.backend_port, source);
+            SecurityRule {
+                id: self.group.id().child(SecurityRule::ARRAY, &name),
+                description: String::new(),
+                sources: vec![source.clone()],
+                ..ours.clone()
+            }
+        };
+        ours.sources.iter().map(one).collect()
+    }
+
+    /// Whether the group would drop the flow if this Service had no rules in it.
+    fn denies(&self, flow: &Flow<'_>) -> bool {
+        let of_others =
+            |rule: &&SecurityRule| Prefix::of_name(rule.id.name()) != Some(self.target.prefix);
+        !flow.passes(self.group.rules.iter().filter(of_others))
+    }
+
+    fn rule(
+        &self,
+        protocol: Protocol,
+        port: u16,
+        floating: bool,
+        name: &str,
+        mut sources: Vec<String>,
+    ) -> SecurityRule {
+        let address = self.entrance.address.to_string();
+        let (to, destinations) = match floating {
+            true => (address.as_str(), vec![address.clone()]),
+            false => (
+                "nodes",
+                self.machines
+                    .iter()
+                    .map(|machine| machine.address.to_string())
+                    .collect(),
+            ),
+        };
+        sources.sort();
+        SecurityRule {
+            id: self.group.id().child(
+                SecurityRule::ARRAY,
+                &self.target.prefix.security_rule(protocol, port, name, to),
+            ),
+            description: security_rule_description(
+                &self.topology.snapshot.cluster.uid,
+                &self.target.service.key,
+            ),
+            priority: 0,
+            allows: true,
+            protocol: Some(protocol),
+            sources,
+            source_ports: vec!["*".to_owned()],
+            destinations,
+            destination_groups: Vec::new(),
+            ports: vec![port.to_string()],
+        }
+    }
+}
