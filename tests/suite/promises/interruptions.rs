@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::future::join_all;
-use masterlb::mock::{Layout, Options};
+use masterlb::mock::{Effect, Fault, Layout, Options};
+use masterlb::pass::{Pace, Reconciler};
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::watch;
+use super::isolation::{until, while_running};
+use super::{story, watch};
 use crate::support::world::{World, assert_status, internal, service};
 
 /// The Service `web` before and after what its owner does.
@@ -136,4 +138,43 @@ async fn promise_10_any_step_of_a_deletion_may_be_the_last() {
     for layout in ["kubeadm", "no-lb"] {
         interrupt(layout, web(80), None).await;
     }
+}
+
+/// Kills masterlb during a write to such a resource, and returns an impatient successor.
+async fn kill_during(world: &World, resource: &str) -> Reconciler {
+    world
+        .mock
+        .inject(Fault::on("PUT", resource, Effect::hold_operation()));
+    let is_held = || world.mock.calls().iter().any(|call| call.faulted);
+    while_running(world, until(is_held)).await;
+    let mut fresh = world.start();
+    fresh.pace.give_up = fresh.pace.poll;
+    fresh
+}
+
+#[tokio::test]
+async fn promise_10_a_deletion_waits_for_the_joins_that_a_killed_process_left_running() {
+    let world = World::named("kubeadm").await;
+    let empty = world.azure();
+    world.apply(internal(service("web", &[80])));
+    let mut fresh = kill_during(&world, "networkInterfaces").await;
+    world.delete("web");
+    fresh.converge().await;
+
+    world.mock.finish_operations();
+    fresh.pace.give_up = Pace::default().give_up;
+    assert_status(&fresh.converge().await, 0);
+    assert_eq!(world.azure(), empty);
+}
+
+#[tokio::test]
+async fn promise_10_an_edit_is_not_called_converged_while_its_clean_up_must_wait() {
+    let world = story::serving_web().await;
+    world.apply(service("web", &[8080]));
+    let mut fresh = kill_during(&world, "loadBalancers").await;
+    assert_status(&fresh.converge().await, 1);
+
+    world.mock.finish_operations();
+    world.converge().await;
+    world.assert_served("web");
 }
