@@ -141,7 +141,10 @@ async fn release_says_which_services_the_provider_will_break(version: &'static s
     let mut scene = Scene::new(version, layout.clone()).await;
     scene.create(service("web", &[80])).await;
     scene.create(of_our_class("ours", &[8080])).await;
-    scene.report("reconcile --mode owner").await.exits(0);
+    scene
+        .report("reconcile --mode owner --cluster-name demo")
+        .await
+        .exits(0);
 
     let report = scene.report("release").await;
     let [why, remedy] = finding(&report, "WillStopWorking");
@@ -159,29 +162,52 @@ async fn release_says_which_services_the_provider_will_break(version: &'static s
     scene.assert_served_by("ours", layout.masters()).await;
 }
 
+with_providers!(a_guessed_cluster_name_is_pointed_out_before_it_costs_an_address: V1_29);
+async fn a_guessed_cluster_name_is_pointed_out_before_it_costs_an_address(version: &'static str) {
+    let mut scene = Scene::new(version, with_no_load_balancer().with_workers(1)).await;
+    scene.create(service("web", &[80])).await;
+    scene.report("reconcile --mode owner").await.exits(0);
+    let web = [scene.service("web").await];
+    let with_a_guess = scene.report("release --dry-run").await;
+
+    let report = scene.report("release --cluster-name demo").await;
+    let [_, remedy] = finding(&report, "AddressMayChange");
+    let patch = serde_json::from_str(remedy.split('\'').nth(1).expect(&remedy)).unwrap();
+    scene.server.patch("Service", "default/web", patch).await;
+    scene.provider.start().await;
+    scene.provider.until_synced("web").await;
+    assert_held_by(&scene, STOCK_FINALIZER, &web).await;
+    scene.assert_served_by("web", scene.layout.machines()).await;
+    with_a_guess.says("--cluster-name");
+}
+
 with_providers!(a_purge_leaves_azure_as_it_was_before_masterlb: V1_29);
 async fn a_purge_leaves_azure_as_it_was_before_masterlb(version: &'static str) {
-    let layout = with_no_load_balancer().with_workers(2);
-    let mut scene = Scene::new(version, layout.clone()).await;
+    // The provider would not evict masters that have an availability set to themselves.
+    let layout = with_no_load_balancer().with_availability_set(false);
+    let mut scene = Scene::new(version, layout.with_workers(2)).await;
     let untouched = scene.azure();
+    scene.create(internal(of_our_class("ours", &[8080]))).await;
+    scene.create(exposed("ingress", &[443])).await;
+    scene.create(service("newcomer", &[8443])).await;
+    serve_and_purge(&scene, "owner", &["ours", "ingress", "newcomer"]).await;
+    scene.assert_azure_is(&untouched);
+    scene.delete("newcomer").await;
+
     scene.provider.start().await;
     let stock = [scene.create_for_provider(service("web", &[80])).await];
     let (before, paths) = (scene.azure(), record_paths(&scene, &stock));
-    scene.create(internal(of_our_class("ours", &[8080]))).await;
-    scene.create(exposed("ingress", &[443])).await;
-
-    serve_and_purge(&scene, "companion", &["ours", "ingress"]).await;
-    scene.assert_azure_is(&before);
-
-    scene.provider.stop();
-    scene.create(service("newcomer", &[8443])).await;
-    serve_and_purge(&scene, "owner", &["ours", "ingress", "newcomer"]).await;
-    assert_held_by(&scene, STOCK_FINALIZER, &stock).await;
+    for mode in ["companion", "owner"] {
+        scene.provider.stop();
+        serve_and_purge(&scene, mode, &["ours", "ingress"]).await;
+        assert_held_by(&scene, STOCK_FINALIZER, &stock).await;
+        // masterlb takes nobody out of a pool that another's rule uses. That is for the provider.
+        scene.assert_served_by("web", scene.layout.machines()).await;
+        scene.provider.start().await;
+        scene.provider.until_synced("web").await;
+        scene.assert_azure_is(&before);
+    }
     assert_eq!(paths.so_far(), [[(true, true)]]);
-    scene.assert_azure_is(&before);
-
-    scene.delete("newcomer").await;
-    scene.provider.start().await;
     scene.delete("web").await;
     scene.assert_azure_is(&untouched);
 }
@@ -191,7 +217,7 @@ async fn serve_and_purge(scene: &Scene, mode: &str, ours: &[&str]) {
         .report(&format!("reconcile --mode {mode}"))
         .await
         .exits(0);
-    for name in ours.iter().chain(&["web"]) {
+    for name in ours {
         assert!(
             scene
                 .served_by(name)
