@@ -27,7 +27,9 @@ impl Cloud {
             return Err(AD_FS);
         }
         // Whoever names an environment file and no cloud does not mean their secret for the public one.
-        let unnamed = if environment.environment_file.is_some() {
+        let unnamed = if environment.environment_file.is_some()
+            && config.resource_manager_endpoint.is_none()
+        {
             "AzureStackCloud"
         } else {
             "AzurePublicCloud"
@@ -181,7 +183,7 @@ mod tests {
     #[test]
     fn a_cloud_is_known_by_any_of_its_names() {
         for (config, host) in [
-            ("", "management.azure.com"),
+            ("", "arm.test"),
             ("cloud: AZURECLOUD", "management.azure.com"),
             (
                 "resourceManagerEndpoint: https://management.azure.com/",
@@ -199,6 +201,11 @@ mod tests {
             assert_eq!(cloud.resource_manager.host_str(), Some(host), "{config}");
             assert!(!cloud.is_local());
         }
+        let unnamed = resolve("", None).unwrap();
+        assert_eq!(
+            unnamed.resource_manager.host_str(),
+            Some("management.azure.com")
+        );
     }
 
     #[test]

@@ -15,15 +15,11 @@ const DEFAULT_PATH: &str = "/etc/kubernetes/azure.json";
 pub struct CloudConfig {
     pub subscription_id: Option<String>,
     pub resource_group: Option<String>,
-    pub location: Option<String>,
-    pub vnet_name: Option<String>,
-    pub vnet_resource_group: Option<String>,
     pub subnet_name: Option<String>,
     pub security_group_name: Option<String>,
     pub security_group_resource_group: Option<String>,
     pub load_balancer_name: Option<String>,
     pub load_balancer_resource_group: Option<String>,
-    pub primary_availability_set_name: Option<String>,
     /// `basic` or `standard`.
     pub load_balancer_sku: Option<String>,
     pub exclude_master_from_standard_lb: Option<bool>,
@@ -88,15 +84,11 @@ impl Document for AzureJson {
         Some(match key {
             "subscriptionid" => Text(&mut c.subscription_id),
             "resourcegroup" => Text(&mut c.resource_group),
-            "location" => Text(&mut c.location),
-            "vnetname" => Text(&mut c.vnet_name),
-            "vnetresourcegroup" => Text(&mut c.vnet_resource_group),
             "subnetname" => Text(&mut c.subnet_name),
             "securitygroupname" => Text(&mut c.security_group_name),
             "securitygroupresourcegroup" => Text(&mut c.security_group_resource_group),
             "loadbalancername" => Text(&mut c.load_balancer_name),
             "loadbalancerresourcegroup" => Text(&mut c.load_balancer_resource_group),
-            "primaryavailabilitysetname" => Text(&mut c.primary_availability_set_name),
             "loadbalancersku" => Text(&mut c.load_balancer_sku),
             "excludemasterfromstandardlb" => Flag(&mut c.exclude_master_from_standard_lb),
             "tags" => Text(&mut self.tag_list),
@@ -180,18 +172,14 @@ mod tests {
         let fields = [
             config.subscription_id,
             config.resource_group,
-            config.location,
-            config.vnet_name,
-            config.vnet_resource_group,
             config.subnet_name,
             config.security_group_name,
             config.security_group_resource_group,
             config.load_balancer_name,
             config.load_balancer_resource_group,
-            config.primary_availability_set_name,
             config.load_balancer_sku,
         ];
-        assert_eq!(fields.map(Option::unwrap).concat(), "abcdefghijkstandard");
+        assert_eq!(fields.map(Option::unwrap).concat(), "abfghijstandard");
     }
 
     #[test]

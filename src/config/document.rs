@@ -181,7 +181,7 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_file_reads_alike() {
-        let json = "{\r\n\t\"location\": \"west\",\r\n\t\"aadClientSecret\": \"0123\"\r\n}\r\n";
+        let json = "{\r\n\t\"subnetName\": \"west\",\r\n\t\"aadClientSecret\": \"0123\"\r\n}\r\n";
         let marked = format!("\u{feff}{json}");
         let utf16 = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
         let spellings: [Vec<u8>; _] = [
@@ -190,13 +190,13 @@ mod tests {
             utf16(u16::to_le_bytes),
             utf16(u16::to_be_bytes),
             r#"{"LOCATION": "west", "AADClientSecret": "0123", "x": [{"y": 1.5}, null]}"#.into(),
-            r#"{"location": "east", "location": "west", "aadClientSecret": "0123\n"}"#.into(),
-            "{\n\t\"location\": \"west\", # note\n\t\"aadClientSecret\": \"0123\",\n}".into(),
-            "# note\r\nlocation: west\r\naadClientSecret: 0123\r\nx:\r\n- y: 1\r\n".into(),
-            "---\nlocation: east\nlocation: west\naadclientsecret: '0123'\ncloud:\n".into(),
+            r#"{"subnetName": "east", "subnetName": "west", "aadClientSecret": "0123\n"}"#.into(),
+            "{\n\t\"subnetName\": \"west\", # note\n\t\"aadClientSecret\": \"0123\",\n}".into(),
+            "# note\r\nsubnetName: west\r\naadClientSecret: 0123\r\nx:\r\n- y: 1\r\n".into(),
+            "---\nsubnetName: east\nsubnetName: west\naadclientsecret: '0123'\ncloud:\n".into(),
         ];
         let expected = CloudConfig {
-            location: Some("west".into()),
+            subnet_name: Some("west".into()),
             aad_client_secret: Some(Secret::new("0123")),
             ..CloudConfig::default()
         };
@@ -212,7 +212,7 @@ mod tests {
 
     #[test]
     fn blanks_and_nulls_are_unset() {
-        let blanks = r#"{"location": "", "cloud": " ", "vnetName": null, "aadClientSecret": "",
+        let blanks = r#"{"subnetName": "", "cloud": " ", "resourceGroup": null, "aadClientSecret": "",
                          "tagsMap": null, "excludeMasterFromStandardLB": null}"#;
         for text in [blanks, "{}", "", "# nothing yet\n"] {
             assert_eq!(parsed(text), CloudConfig::default(), "{text}");
@@ -222,12 +222,12 @@ mod tests {
     #[test]
     fn a_syntax_error_gives_its_line_and_quotes_nothing() {
         for text in [
-            "{\n\"aadClientSecret\": \"hunter2\" \"location\": \"west\"}",
+            "{\n\"aadClientSecret\": \"hunter2\" \"subnetName\": \"west\"}",
             "{\n\"aadClientSecret\": \"hunter2",
             "{\n\"aadClientSecret\": \"hunter2\\q\"}",
             "cloud: x\naadClientSecret: hunter2: y\n",
             "cloud: x\naadClientSecret: *hunter2\n",
-            "{\n// hunter2\n\"location\": \"west\"}",
+            "{\n// hunter2\n\"subnetName\": \"west\"}",
             "\nhunter2",
             "\n[\"hunter2\"]",
         ] {

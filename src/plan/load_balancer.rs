@@ -259,13 +259,11 @@ impl<'a> Planner<'_, 'a> {
             None => self.new_load_balancer()?,
         };
         let nothing = Entries::default();
-        for (prefix, wanted) in &self.edits {
-            let fallback = self.fallback(*prefix).filter(|_| !wanted.is_empty());
-            let Some(new) = batch
-                .contains(prefix)
-                .then_some(wanted)
-                .or(fallback.as_ref())
-            else {
+        for (prefix, goal) in &self.goals.by_service {
+            let is_aimed_here = matches!(goal, Goal::Serve(target) if target.site.id == site.id);
+            let fallback = self.fallback(*prefix).filter(|_| is_aimed_here);
+            let wanted = self.edits.get(prefix).filter(|_| batch.contains(prefix));
+            let Some(new) = wanted.or(fallback.as_ref()) else {
                 continue;
             };
             let old = topology.entries_on(&site.id, *prefix).unwrap_or(&nothing);

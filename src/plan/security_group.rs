@@ -189,9 +189,14 @@ fn rules_for(
     let mut new: Vec<SecurityRule> = Vec::new();
     for mut rule in rules_to_open(topology, target, group) {
         let same = old.iter().find(|same| same.id == rule.id);
-        rule.priority = same
-            .filter(|same| same.protocol.is_some())
-            .map_or(0, |same| same.priority);
+        // One that was turned outbound may have lost its priority to another since.
+        let has_its_own = |same: &&SecurityRule| {
+            group
+                .rules
+                .iter()
+                .all(|other| other.priority != same.priority || other.id == same.id)
+        };
+        rule.priority = same.filter(has_its_own).map_or(0, |same| same.priority);
         if !topology.knows_every_node() {
             rule.destinations
                 .extend(same.into_iter().flat_map(|same| same.destinations.clone()));

@@ -2,6 +2,8 @@
 
 mod arm_client;
 mod cli;
+mod coexistence;
+mod docs;
 mod field_cases;
 mod mock_arm;
 mod planner;

@@ -38,7 +38,7 @@ async fn assert_settled(world: &World, code: Code, rule: &str, port: u16) {
     world
         .mock
         .after_write(move |state| assert_eq!(settings(state), before));
-    let both_rules = [format!("-TCP-{port})"), format!("rule {rule} ")];
+    let both_rules = [format!("-TCP-{port})"), format!("rule {rule:?} ")];
     assert_says(
         &world.audit().await,
         code,
