@@ -189,7 +189,7 @@ mod tests {
             marked.clone().into(),
             utf16(u16::to_le_bytes),
             utf16(u16::to_be_bytes),
-            r#"{"LOCATION": "west", "AADClientSecret": "0123", "x": [{"y": 1.5}, null]}"#.into(),
+            r#"{"SUBNETNAME": "west", "AADClientSecret": "0123", "x": [{"y": 1.5}, null]}"#.into(),
             r#"{"subnetName": "east", "subnetName": "west", "aadClientSecret": "0123\n"}"#.into(),
             "{\n\t\"subnetName\": \"west\", # note\n\t\"aadClientSecret\": \"0123\",\n}".into(),
             "# note\r\nsubnetName: west\r\naadClientSecret: 0123\r\nx:\r\n- y: 1\r\n".into(),

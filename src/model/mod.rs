@@ -2,8 +2,10 @@
 
 pub mod arm;
 pub mod azure;
+pub mod board;
 pub mod change;
 pub mod cluster;
+mod cluster_name;
 pub mod egress;
 pub mod finding;
 pub mod flow;

@@ -4,9 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::arm::{Entry, Exposure, LoadBalancer, Pool, Protocol, Rule};
-use super::cluster::ADOPTED;
-use super::finding::list;
-use super::names::{self, PAUSED_TAG, STOCK_CLUSTER_TAGS};
+use super::cluster_name;
+use super::names::{self, PAUSED_TAG};
 use super::ownership::prefix_of;
 use super::{
     AzureState, Code, Entries, Home, Machine, Node, Ownership, Prefix, Problem, ResourceId,
@@ -24,6 +23,8 @@ pub struct Topology<'a> {
     pub strays: Vec<(&'a Node, Stray)>,
     pub api_ports: BTreeSet<u16>,
     pub cluster_name: String,
+    /// Neither the operator nor the stock provider has said that it is right.
+    pub cluster_name_is_guessed: bool,
     entries: BTreeMap<Prefix, Vec<(&'a LoadBalancer, Entries)>>,
 }
 
@@ -48,6 +49,7 @@ impl<'a> Topology<'a> {
                 .api_port
                 .map_or_else(|| cluster.api.ports.clone(), |port| [port].into()),
             cluster_name: String::new(),
+            cluster_name_is_guessed: false,
             entries: BTreeMap::new(),
         };
         for node in &cluster.nodes {
@@ -70,7 +72,8 @@ impl<'a> Topology<'a> {
         }
         topology.check_reads()?;
         topology.check_settings()?;
-        topology.cluster_name = topology.find_cluster_name()?;
+        let name = cluster_name::find(&topology)?;
+        (topology.cluster_name, topology.cluster_name_is_guessed) = (name.text, name.is_guessed);
         Ok(topology)
     }
 
@@ -121,83 +124,6 @@ impl<'a> Topology<'a> {
             )),
             None => Ok(()),
         }
-    }
-
-    /// The stock provider's `--cluster-name`, from the traces that it or masterlb has left.
-    fn find_cluster_name(&self) -> Result<String, Problem> {
-        if let Some(name) = &self.settings.cluster_name {
-            return Ok(name.clone());
-        }
-        let service_of = |name: &str| self.ownership.service(Prefix::within(name)?);
-        let (mut in_tags, mut in_our_tags) = (BTreeSet::new(), BTreeSet::new());
-        for resource in self
-            .azure
-            .public_ips
-            .values()
-            .map(|public_ip| &public_ip.resource)
-        {
-            if let Some(service) = service_of(resource.id.name()) {
-                let is_ours =
-                    self.ownership.made(resource) && !service.annotations.contains_key(ADOPTED);
-                let names = if is_ours {
-                    &mut in_our_tags
-                } else {
-                    &mut in_tags
-                };
-                names.extend(STOCK_CLUSTER_TAGS.iter().find_map(|tag| resource.tag(tag)));
-            }
-        }
-        let lbs = || self.azure.all_load_balancers();
-        let in_rules = (lbs().flat_map(|lb| &lb.rules))
-            .filter(|rule| service_of(rule.id.name()).is_some())
-            .flat_map(|rule| &rule.pools)
-            .filter(|pool| !self.ownership.is_our_pool(pool))
-            .map(|pool| strip_suffix(pool.name(), "-IPv6"));
-        let in_names = lbs()
-            .filter(|lb| self.looks_stock_made(lb))
-            .map(|lb| base_name(lb.id()));
-        // Our own traces may be of the default, so they come last, and any one of them will do.
-        let in_ours = in_our_tags.into_iter().chain(
-            lbs()
-                .filter(|lb| self.ownership.made(&lb.resource))
-                .map(|lb| base_name(lb.id())),
-        );
-        let traces: [BTreeSet<&str>; 4] = [
-            in_tags,
-            in_rules.collect(),
-            in_names.collect(),
-            in_ours.take(1).collect(),
-        ];
-        let candidates = traces
-            .into_iter()
-            .find(|names| !names.is_empty())
-            .unwrap_or_default();
-        let first = candidates
-            .first()
-            .copied()
-            .filter(|name| names::is_valid(name));
-        if candidates
-            .iter()
-            .all(|name| first.is_some_and(|first| first.eq_ignore_ascii_case(name)))
-        {
-            return Ok(first.unwrap_or("kubernetes").to_owned());
-        }
-        Err(Code::InvalidSettings.because(
-            format!(
-                "The cluster's name is ambiguous: it could be any of {}.",
-                list(candidates)
-            ),
-            "Give --cluster-name, with the value that the controller manager has.",
-        ))
-    }
-
-    /// Named like one of its pools, and with no sign of another cluster.
-    fn looks_stock_made(&self, lb: &LoadBalancer) -> bool {
-        let Some(pool) = lb.pool(&lb.id().child(Pool::ARRAY, base_name(lb.id()))) else {
-            return false;
-        };
-        let serves_strangers = lb.rules.iter().any(|rule| prefix_of(rule).is_some());
-        self.machines_in(pool).next().is_some() || (self.azure.is_empty(pool) && !serves_strangers)
     }
 
     /// What is named after a Service, on each load balancer that has any of it.
@@ -399,7 +325,7 @@ pub fn base_name(lb: &ResourceId) -> &str {
     strip_suffix(lb.name(), "-internal")
 }
 
-fn strip_suffix<'t>(text: &'t str, suffix: &str) -> &'t str {
+pub(super) fn strip_suffix<'t>(text: &'t str, suffix: &str) -> &'t str {
     match text.split_at_checked(text.len().saturating_sub(suffix.len())) {
         Some((stem, end)) if end.eq_ignore_ascii_case(suffix) => stem,
         _ => text,

@@ -84,10 +84,11 @@ fn provide(
     let mut body = resource.body();
     let detail = match (target.custody, topology.ownership.made(resource)) {
         (Custody::Ours, false) => {
-            let missing = tags()
-                .into_iter()
-                .filter(|(name, _)| resource.tag(name).is_none());
-            missing.for_each(|(name, value)| set_tag(&mut body, &name, Some(&value)));
+            set_tag(
+                &mut body,
+                CLUSTER_UID_TAG,
+                Some(&topology.snapshot.cluster.uid),
+            );
             "tagged as masterlb's, with the same address"
         }
         (Custody::Returning, true) => {

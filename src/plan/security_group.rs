@@ -86,9 +86,7 @@ impl Planner<'_, '_> {
         let mut edits = RulesByService::new();
         for (&prefix, goal) in &self.goals.by_service {
             let new = match goal {
-                Goal::Serve(target) if target.is_claimed() => {
-                    rules_for(self.topology, target, self.group, self.old(prefix))
-                }
+                Goal::Serve(target) if target.is_claimed() => self.rules_for(target),
                 Goal::Remove
                     if self.old(prefix).is_empty()
                         || self.goals.has_left_load_balancers(self.round, prefix) =>
@@ -109,6 +107,43 @@ impl Planner<'_, '_> {
             }
         }
         edits
+    }
+
+    /// What the Service should have in this group for now. New rules have no priority yet.
+    fn rules_for(&mut self, target: &Target<'_>) -> Vec<SecurityRule> {
+        let (topology, group) = (self.topology, self.group);
+        let old = self.old(target.prefix).to_vec();
+        let mut new: Vec<SecurityRule> = Vec::new();
+        for mut rule in rules_to_open(topology, target, group) {
+            let same = old.iter().find(|same| same.id == rule.id);
+            // One that was turned outbound may have lost its priority to another since.
+            let has_its_own = |same: &&SecurityRule| {
+                group
+                    .rules
+                    .iter()
+                    .all(|other| other.priority != same.priority || other.id == same.id)
+            };
+            rule.priority = same.filter(has_its_own).map_or(0, |same| same.priority);
+            if !topology.knows_every_node() {
+                rule.destinations
+                    .extend(same.into_iter().flat_map(|same| same.destinations.clone()));
+            }
+            rule.destinations.sort();
+            rule.destinations.dedup();
+            if new.iter().all(|other| other.id != rule.id) {
+                new.push(rule);
+            }
+        }
+        let stale: Vec<SecurityRule> = old
+            .into_iter()
+            .filter(|rule| new.iter().all(|kept| kept.id != rule.id))
+            .collect();
+        let awaits_switch =
+            !stale.is_empty() && self.round.waits_for(&target.site.id, [target.prefix]);
+        if awaits_switch || !target.has_arrived(topology) || !topology.knows_every_node() {
+            new.extend(stale);
+        }
+        new
     }
 
     fn fallback(&self, prefix: Prefix) -> Option<Vec<SecurityRule>> {
@@ -177,45 +212,6 @@ impl Planner<'_, '_> {
         draft.replace(&self.shared, &left, "the stock provider's shared rule");
         draft
     }
-}
-
-/// What the Service should have in this group for now. New rules have no priority yet.
-fn rules_for(
-    topology: &Topology<'_>,
-    target: &Target<'_>,
-    group: &SecurityGroup,
-    old: &[SecurityRule],
-) -> Vec<SecurityRule> {
-    let mut new: Vec<SecurityRule> = Vec::new();
-    for mut rule in rules_to_open(topology, target, group) {
-        let same = old.iter().find(|same| same.id == rule.id);
-        // One that was turned outbound may have lost its priority to another since.
-        let has_its_own = |same: &&SecurityRule| {
-            group
-                .rules
-                .iter()
-                .all(|other| other.priority != same.priority || other.id == same.id)
-        };
-        rule.priority = same.filter(has_its_own).map_or(0, |same| same.priority);
-        if !topology.knows_every_node() {
-            rule.destinations
-                .extend(same.into_iter().flat_map(|same| same.destinations.clone()));
-        }
-        rule.destinations.sort();
-        rule.destinations.dedup();
-        if new.iter().all(|other| other.id != rule.id) {
-            new.push(rule);
-        }
-    }
-    if !target.has_arrived(topology) || !topology.knows_every_node() {
-        let stale: Vec<SecurityRule> = old
-            .iter()
-            .filter(|rule| new.iter().all(|kept| kept.id != rule.id))
-            .cloned()
-            .collect();
-        new.extend(stale);
-    }
-    new
 }
 
 /// Gives a new rule a free priority: allowing ones from the front, denying ones from the back.

@@ -321,6 +321,7 @@ impl Probe {
         } else {
             ProbeCheck::Tcp
         };
+        // The stock providers each set only one of the two, and Azure fills the other in.
         let failures = properties.number("probeThreshold");
         Self {
             id,
@@ -328,7 +329,7 @@ impl Probe {
             check,
             interval_seconds: properties.number("intervalInSeconds").unwrap_or(15),
             failures: failures
-                .or(properties.number("numberOfProbes"))
+                .max(properties.number("numberOfProbes"))
                 .unwrap_or(2),
         }
     }

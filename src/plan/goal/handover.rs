@@ -117,6 +117,12 @@ fn address_at_risk(topology: &Topology<'_>, target: &Target<'_>) -> Option<Probl
     let address = target
         .address
         .filter(|_| target.intent.address.is_none() && target.intent.public_ip_name.is_none())?;
+    if topology.cluster_name_is_guessed {
+        return Some(Code::AddressMayChange.because(
+format!("The cluster's name is taken to be {:?}. If the stock provider has another, it will give this Service a new address.", topology.cluster_name),
+"Give `masterlb release` the controller manager's --cluster-name.",
+));
+    }
     let message = match &target.frontend.public_ip {
         Some(id) if !id.name().eq_ignore_ascii_case(&format!("{}-{}", topology.cluster_name, target.prefix)) => {
             format!("Its public IP {} is not named as the stock provider of cluster {} expects, so that would make a new one.", id.name(), topology.cluster_name)

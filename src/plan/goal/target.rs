@@ -149,7 +149,7 @@ impl<'a> Targeting<'a> {
         };
         let mut findings = Vec::new();
         for port in target.intent.ports.clone() {
-            let probe = probe_for(&target, &port);
+            let probe = probe_for(topology, &target, &port);
             let rule = rule_for(topology, &target, &port, probe.as_ref());
             let (rule, finding) = self.settle(&target, &port, rule)?;
             findings.extend(finding);
@@ -399,20 +399,33 @@ fn rule_for(
     }
 }
 
-fn probe_for(target: &Target<'_>, port: &Port) -> Option<Probe> {
+fn probe_for(topology: &Topology<'_>, target: &Target<'_>, port: &Port) -> Option<Probe> {
     let health = port.health_check.as_ref()?;
-    // All ports of a Local Service share one probe.
-    let named_after = if target.service.has_node_health_check() {
-        health.port
-    } else {
-        port.number
+    let named = |protocol, number| {
+        target.site.id.child(
+            Probe::ARRAY,
+            &target
+                .prefix
+                .rule(target.intent.subnet.as_deref(), protocol, number),
+        )
     };
-    let name = target
-        .prefix
-        .rule(target.intent.subnet.as_deref(), Protocol::Tcp, named_after);
+    // The ports of a Local Service share one probe, except in the in-tree provider. That one names
+    // each after its rule, and fails on finding anything else.
+    let own = named(port.protocol, port.number);
+    let mut existing = topology
+        .entries_on(&target.site.id, target.prefix)
+        .into_iter()
+        .flat_map(|entries| &entries.probes);
+    let is_adopted = existing.any(|probe| probe.id == own && probe.port == health.port);
+    let is_shared =
+        target.service.has_node_health_check() && target.custody == Custody::Ours && !is_adopted;
     let unsupported = target.site.sku == Sku::Basic && matches!(health.check, ProbeCheck::Https(_));
     Some(Probe {
-        id: target.site.id.child(Probe::ARRAY, &name),
+        id: if is_shared {
+            named(Protocol::Tcp, health.port)
+        } else {
+            own
+        },
         port: health.port,
         check: if unsupported {
             ProbeCheck::Tcp
