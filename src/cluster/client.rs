@@ -18,6 +18,7 @@ use super::convert::Object;
 use super::error::{cause, cut, one_line};
 use super::facts::{Facts, Key, Table};
 use super::{Cluster, ClusterError, WatchedCluster};
+use crate::model::board::{Board, Orders};
 use crate::model::cluster::{ClusterState, ServiceChange, ServiceEdit, ServiceEvent};
 
 const COMPONENT: &str = "masterlb";
@@ -224,6 +225,18 @@ impl Cluster for KubeCluster {
 
     async fn stock_controller_answers(&self, patience: Duration) -> Result<bool, ClusterError> {
         self.try_canary(patience).await
+    }
+
+    async fn read_board(&self) -> Result<Board, ClusterError> {
+        self.board().await
+    }
+
+    async fn write_orders(
+        &self,
+        orders: &Orders,
+        version: Option<&str>,
+    ) -> Result<(), ClusterError> {
+        self.post_orders(orders, version).await
     }
 
     async fn changed(&self) {

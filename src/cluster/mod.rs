@@ -1,6 +1,7 @@
 //! Kubernetes reads and writes, behind one trait, so that a pass runs alike on a cluster that is
 //! listed, one that is watched, and one that is held in memory.
 
+mod board;
 mod cache;
 mod canary;
 mod client;
@@ -23,6 +24,7 @@ pub use error::ClusterError;
 pub use memory::MemoryCluster;
 pub use watch::WatchedCluster;
 
+use crate::model::board::{Board, Orders};
 use crate::model::cluster::{ClusterState, ServiceChange, ServiceEvent};
 
 #[async_trait]
@@ -41,6 +43,17 @@ pub trait Cluster: Send + Sync {
 
     /// Whether the stock service controller acts, within `patience`, on a Service made for that.
     async fn stock_controller_answers(&self, patience: Duration) -> Result<bool, ClusterError>;
+
+    /// Never comes from a cache. Absent ConfigMaps are empty, and a malformed report is left out.
+    async fn read_board(&self) -> Result<Board, ClusterError>;
+
+    /// Creates the orders, or replaces those at `version`, and makes room for reports. Fails with
+    /// a [conflict](ClusterError::is_conflict) if the orders changed since they were read.
+    async fn write_orders(
+        &self,
+        orders: &Orders,
+        version: Option<&str>,
+    ) -> Result<(), ClusterError>;
 
     /// Resolves once someone else has changed what a pass depends on, since it last resolved.
     /// Dropping the future loses no change. Without watches it never resolves.

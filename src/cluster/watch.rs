@@ -21,6 +21,7 @@ use super::convert::Object;
 use super::error::one_line;
 use super::facts::parse_version;
 use super::{Cluster, ClusterError, KubeCluster};
+use crate::model::board::{Board, Orders};
 use crate::model::cluster::{ClusterState, Service, ServiceChange, ServiceEvent};
 
 const MIN_PAUSE: Duration = Duration::from_millis(500);
@@ -97,6 +98,18 @@ impl Cluster for WatchedCluster {
 
     async fn stock_controller_answers(&self, patience: Duration) -> Result<bool, ClusterError> {
         self.shared.cluster.try_canary(patience).await
+    }
+
+    async fn read_board(&self) -> Result<Board, ClusterError> {
+        self.shared.cluster.board().await
+    }
+
+    async fn write_orders(
+        &self,
+        orders: &Orders,
+        version: Option<&str>,
+    ) -> Result<(), ClusterError> {
+        self.shared.cluster.post_orders(orders, version).await
     }
 
     async fn changed(&self) {

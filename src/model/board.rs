@@ -59,6 +59,8 @@ pub struct Board {
     pub orders: Orders,
     /// The orders' `resourceVersion`; `None` if there are none yet.
     pub version: Option<String>,
+    /// Whether the ConfigMap for reports exists. Agents cannot create it.
+    pub has_reports: bool,
     /// By Node name.
     pub reports: BTreeMap<String, AgentReport>,
 }

@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 use self::store::{Kind, Store};
 use super::facts::{Key, api_key};
 use super::{Cluster, ClusterError};
+use crate::model::board::{AgentReport, Board, Orders};
 use crate::model::cluster::{ClusterState, ServiceChange, ServiceEvent};
 
 type WriteHook = Arc<dyn Fn(&MemoryCluster, &ServiceChange) + Send + Sync>;
@@ -31,6 +32,8 @@ struct Inner {
     store: Store,
     /// What `read` serves instead of `store`, like a watch that has fallen behind.
     stale: Option<Store>,
+    board: Board,
+    orders_written: u64,
     writes: Vec<ServiceChange>,
     events: Vec<ServiceEvent>,
     after_write: Option<WriteHook>,
@@ -120,6 +123,23 @@ impl MemoryCluster {
         self.lock().writes.clone()
     }
 
+    pub fn orders(&self) -> Orders {
+        self.lock().board.orders.clone()
+    }
+
+    /// As that Node's agent would: it wakes nobody, and is lost while there is no room for reports.
+    pub fn report(&self, node: &str, report: AgentReport) {
+        let board = &mut self.lock().board;
+        if board.has_reports {
+            board.reports.insert(node.into(), report);
+        }
+    }
+
+    /// Deletes the orders and the reports.
+    pub fn delete_board(&self) {
+        self.lock().board = Board::default();
+    }
+
     /// Sets the UID of the `kube-system` namespace.
     pub fn set_uid(&self, uid: &str) {
         self.lock().uid = uid.into();
@@ -130,7 +150,7 @@ impl MemoryCluster {
         self.lock().stock_controller_runs = running;
     }
 
-    /// Fails both `read` and `read_live`.
+    /// Fails `read`, `read_live` and `read_board`.
     pub fn fail_reads(&self, failing: bool) {
         self.lock().failing_reads = failing;
     }
@@ -139,7 +159,7 @@ impl MemoryCluster {
         self.lock().failing_live_reads = failing;
     }
 
-    /// Fails both `apply` and `record`.
+    /// Fails `apply`, `record` and `write_orders`.
     pub fn fail_writes(&self, failing: bool) {
         self.lock().failing_writes = failing;
     }
@@ -232,6 +252,29 @@ impl Cluster for MemoryCluster {
         let inner = self.lock();
         fail_if(inner.failing_writes, "create services")?;
         Ok(inner.stock_controller_runs)
+    }
+
+    async fn read_board(&self) -> Result<Board, ClusterError> {
+        let inner = self.lock();
+        fail_if(inner.failing_reads, "get configmaps")?;
+        Ok(inner.board.clone())
+    }
+
+    async fn write_orders(
+        &self,
+        orders: &Orders,
+        version: Option<&str>,
+    ) -> Result<(), ClusterError> {
+        let mut inner = self.lock();
+        fail_if(inner.failing_writes, "update configmaps")?;
+        inner.board.has_reports = true;
+        if inner.board.version.as_deref() != version {
+            return Err(ClusterError::OrdersChanged);
+        }
+        inner.orders_written += 1;
+        inner.board.version = Some(inner.orders_written.to_string());
+        inner.board.orders = orders.clone();
+        Ok(())
     }
 
     async fn changed(&self) {
