@@ -4,6 +4,9 @@
 //! integration tests can link to them; they are hidden, and may change in any release.
 
 #[doc(hidden)]
+pub mod agent;
+
+#[doc(hidden)]
 pub mod audit;
 
 #[doc(hidden)]

@@ -1,5 +1,6 @@
 //! The commands. Reports go to standard output; logs and progress go to standard error.
 
+mod agent;
 #[cfg(feature = "mock")]
 mod demo;
 #[cfg(feature = "mock")]
@@ -78,6 +79,8 @@ enum Command {
         #[command(flatten)]
         flags: Flags,
     },
+    /// On each master: accept the API's frontend addresses, so that its rule can use Floating IP
+    Agent(agent::Args),
     /// Watch masterlb repair a sample cluster in a mock of Azure; needs no account and no cluster
     #[cfg(feature = "mock")]
     Demo,
@@ -138,6 +141,7 @@ pub async fn main() -> ExitCode {
             };
             reconcile(&policy, &flags, output, dry_run).await
         }
+        Command::Agent(args) => agent::run(args).await,
         #[cfg(feature = "mock")]
         Command::Demo => demo::run().await,
         #[cfg(feature = "mock")]

@@ -33,6 +33,7 @@ const WATCH_SECONDS: u32 = 60;
 #[derive(Clone)]
 pub struct KubeCluster {
     pub(super) client: kube::Client,
+    pub(super) config: kube::Config,
     server: String,
 }
 
@@ -42,8 +43,12 @@ pub(super) struct Listing<Fact> {
 }
 
 impl KubeCluster {
-    pub(super) fn new(client: kube::Client, server: String) -> Self {
-        Self { client, server }
+    pub(super) fn new(client: kube::Client, config: kube::Config, server: String) -> Self {
+        Self {
+            client,
+            config,
+            server,
+        }
     }
 
     /// Starts watches, which last until the result is dropped.

@@ -122,8 +122,8 @@ fn open(mut config: Config, origin: &Origin) -> Result<KubeCluster, ClusterError
         return Err(origin.error(cause, origin.remedy));
     }
     config.connect_timeout = Some(CONNECT_TIMEOUT);
-    let client = kube::Client::try_from(config).map_err(|error| origin.broken(&error))?;
-    Ok(KubeCluster::new(client, server))
+    let client = kube::Client::try_from(config.clone()).map_err(|error| origin.broken(&error))?;
+    Ok(KubeCluster::new(client, config, server))
 }
 
 /// Where the settings come from, for error messages.

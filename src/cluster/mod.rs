@@ -9,6 +9,7 @@ mod connect;
 mod convert;
 mod error;
 mod facts;
+mod greet;
 #[cfg(feature = "mock")]
 mod memory;
 mod watch;

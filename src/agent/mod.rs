@@ -1,0 +1,184 @@
+//! Makes a master accept the API's frontend addresses, which Floating IP leaves in the packets.
+//!
+//! `decide` says what the orders mean for this host. `addresses` and `forwards` put that in the
+//! kernel, so that it outlasts the agent, and `boot` on disk, so that it outlasts a reboot.
+
+mod addresses;
+mod boot;
+mod decide;
+mod forwards;
+mod host;
+mod netlink;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::{Duration, SystemTime};
+
+use futures::future::{join_all, try_join_all};
+use tokio::time::{Instant, sleep, timeout};
+
+use self::decide::{Binding, Holder};
+pub use self::host::Host;
+use crate::cluster::{ClusterError, KubeCluster};
+use crate::model::board::{AgentReport, Orders, REPORT_EVERY};
+
+const TICK: Duration = Duration::from_secs(2);
+/// Short, because adding or removing an address strands the connections that were open to it.
+const PATIENCE: Duration = Duration::from_secs(4);
+/// Each trial of an address cuts this master's own connections to it.
+const PAUSE_AFTER_FAILED_TRIAL: Duration = Duration::from_secs(60);
+/// Only a server that listens on every address answers here. Some listen on 127.0.0.1 alone.
+const ANY_LOCAL_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+
+/// Errors here are sentences for the report.
+type Outcome<T = ()> = Result<T, String>;
+
+pub struct Agent {
+    node: String,
+    host: Host,
+    cluster: KubeCluster,
+    failed_trials: BTreeMap<Binding, (Instant, String)>,
+}
+
+impl Agent {
+    pub fn new(node: String, host: Host, cluster: KubeCluster) -> Self {
+        Self {
+            node,
+            host,
+            cluster,
+            failed_trials: BTreeMap::new(),
+        }
+    }
+
+    pub async fn run(mut self) -> Infallible {
+        let mut last = AgentReport::default();
+        let mut due = Instant::now();
+        let mut last_failure = None;
+        loop {
+            let report = self.tick().await;
+            let is_news = (&report.answers, &report.errors) != (&last.answers, &last.errors);
+            if is_news {
+                log(&report);
+            }
+            if is_news || Instant::now() >= due {
+                let failure = promptly(self.cluster.send_report(&self.node, &report)).await;
+                let failure = failure.err();
+                // A tick early, as the next one may come late.
+                due = Instant::now() + failure.as_ref().map_or(REPORT_EVERY - TICK, |_| TICK / 2);
+                if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
+                    tracing::warn!("the report was not delivered: {failure}");
+                }
+                last_failure = failure;
+            }
+            last = report;
+            sleep(TICK).await;
+        }
+    }
+
+    async fn tick(&mut self) -> AgentReport {
+        // First, because the way to the API may be one of these addresses.
+        let mut errors = self.host.repair();
+        match promptly(self.cluster.read_orders()).await {
+            Ok(orders) => errors.extend(self.obey(&orders).await),
+            Err(error) => errors.push(error),
+        }
+        let lasting = self.host.make_lasting();
+        let is_sound = self.host.is_repaired() && lasting.is_ok();
+        errors.extend(lasting.err());
+
+        let at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let kept = self.host.kept();
+        let proofs = join_all(kept.iter().map(|binding| self.prove(binding))).await;
+        let mut report = AgentReport {
+            at: at.as_secs(),
+            errors,
+            ..AgentReport::default()
+        };
+        for (binding, proof) in kept.iter().zip(proofs) {
+            match proof {
+                Ok(()) if is_sound => _ = report.answers.insert(binding.frontend()),
+                proof => report.errors.extend(proof.err()),
+            }
+        }
+        report
+    }
+
+    /// Returns what could not be done.
+    async fn obey(&mut self, orders: &Orders) -> Vec<String> {
+        let steps = match addresses::list() {
+            Ok(holders) => decide::steps(orders, self.host.kept(), &holders),
+            Err(error) => return vec![error],
+        };
+        let mut errors = steps.refusals;
+        for address in steps.withdraw {
+            errors.extend(self.host.withdraw(address).err());
+        }
+        (self.failed_trials).retain(|_, (at, _)| at.elapsed() < PAUSE_AFTER_FAILED_TRIAL);
+        for binding in steps.try_out {
+            errors.extend(self.try_out(binding).await.err());
+        }
+        errors
+    }
+
+    /// Keeps `binding` if the API server answers through it, and otherwise leaves no trace of it.
+    async fn try_out(&mut self, binding: Binding) -> Outcome {
+        if let Some((_, error)) = self.failed_trials.get(&binding) {
+            return Err(error.clone());
+        }
+        let Binding { address, .. } = binding;
+        let holder: Option<Holder> = addresses::list()?.remove(&address);
+        if holder.is_none() {
+            let port = binding.api_port;
+            (self.greet((ANY_LOCAL_ADDRESS, port).into()).await).map_err(|error| {
+                format!(
+                    "{address} was not added, as the API server must first listen on port {port} \
+                     of every address (--bind-address=0.0.0.0): {error}"
+                )
+            })?;
+        }
+        let outcome = match self.host.begin_trial(binding, holder.is_none()) {
+            Ok(()) => self.prove(&binding).await,
+            failure => failure,
+        };
+        match &outcome {
+            Ok(()) => self.host.keep(binding),
+            Err(error) => {
+                if holder.is_none() {
+                    (self.failed_trials).insert(binding, (Instant::now(), error.clone()));
+                }
+                self.host.abandon_trial(address)?;
+            }
+        }
+        outcome
+    }
+
+    /// The load balancer's packets come for the backend port, and this master's own for the other.
+    async fn prove(&self, binding: &Binding) -> Outcome {
+        let ports = binding.ports().into_iter();
+        let greetings = ports.map(|port| self.greet((binding.address, port).into()));
+        try_join_all(greetings).await.map(drop)
+    }
+
+    async fn greet(&self, at: SocketAddr) -> Outcome {
+        (self.cluster.greet(at, PATIENCE).await).map_err(|error| error.to_string())
+    }
+}
+
+async fn promptly<T>(request: impl Future<Output = Result<T, ClusterError>>) -> Outcome<T> {
+    let silence = |_| {
+        let seconds = PATIENCE.as_secs();
+        format!("no answer from the Kubernetes API within {seconds} s")
+    };
+    let answer = timeout(PATIENCE, request).await.map_err(silence)?;
+    answer.map_err(|error| error.to_string())
+}
+
+fn log(report: &AgentReport) {
+    for error in &report.errors {
+        tracing::warn!("{error}");
+    }
+    for frontend in &report.answers {
+        tracing::info!("ready at {}:{}", frontend.address, frontend.frontend_port);
+    }
+}

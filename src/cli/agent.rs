@@ -1,0 +1,70 @@
+//! `masterlb agent`: runs on each master, and at its boot.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::BoolishValueParser;
+
+use super::{Outcome, stop_signal};
+use crate::agent::{Agent, Host};
+use crate::cluster;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// This master's Node
+    #[arg(long, env = "MASTERLB_NODE_NAME", value_name = "NAME", value_parser = node_name, required_unless_present = "restore")]
+    node_name: Option<String>,
+    /// Where the host's file system is mounted
+    #[arg(
+        long,
+        env = "MASTERLB_HOST_ROOT",
+        value_name = "DIR",
+        default_value = "/"
+    )]
+    host_root: PathBuf,
+    /// Only put back what the state file describes, then exit; needs no Kubernetes
+    #[arg(long, env = "MASTERLB_RESTORE", value_parser = BoolishValueParser::new())]
+    restore: bool,
+    /// The kubeconfig [default: as kubectl; in a pod, the service account]
+    #[arg(long, env = "MASTERLB_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, env = "MASTERLB_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+}
+
+pub async fn run(args: Args) -> Outcome {
+    let stop = stop_signal()?;
+    let root = &args.host_root;
+    if !root.is_dir() {
+        return Err(format!("--host-root {root:?} is not a folder. Mount the host's there").into());
+    }
+    let (host, errors) = Host::restore(root);
+    if args.restore {
+        return match errors.is_empty() {
+            true => Ok(ExitCode::SUCCESS),
+            false => Err(errors.join("; ").into()),
+        };
+    }
+    for error in errors {
+        tracing::warn!("{error}");
+    }
+    let node = args
+        .node_name
+        .ok_or("name this master's Node with --node-name")?;
+    let cluster = cluster::connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), node, "starting");
+    tokio::select! {
+        never = Agent::new(node, host, cluster).run() => match never {},
+        () = stop => tracing::info!("stopping; the addresses stay, as the API's rule may need them"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn node_name(name: &str) -> Result<String, &'static str> {
+    let is_allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.');
+    match (1..=253).contains(&name.len()) && name.chars().all(is_allowed) {
+        true => Ok(name.into()),
+        false => Err("a Node's name has 1 to 253 lower-case letters, digits, '-' and '.'"),
+    }
+}
