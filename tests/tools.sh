@@ -41,20 +41,44 @@ install_tool() (
     touch "$prefix/.complete"
 )
 
+# Debian keeps ip, nft and iptables out of an ordinary user's PATH.
+has_program() {
+    PATH=$PATH:/usr/sbin:/sbin type -P "$1" >/dev/null
+}
+
+# install_network_tools gets from the system's packages what conda-forge lacks, if it may.
+install_network_tools() {
+    local pair missing=()
+    for pair in ip:iproute2 nft:nftables iptables:iptables; do
+        has_program "${pair%:*}" || missing+=("${pair#*:}")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID == 0)) && has_program apt-get; then
+        echo "Installing ${missing[*]} with apt-get" >&2
+        apt-get update -qq &&
+            DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" &&
+            return
+    fi
+    cat >&2 <<END
+error: the tests with real packets, and those beside the real stock provider, were NOT run. They
+need these system packages: ${missing[*]}. Install them, and run this again.
+END
+    return 1
+}
+
 # with_only_loopback COMMAND... runs it in a network namespace of its own, or fails and says why.
 with_only_loopback() {
     local isolate=(unshare --net)
     # Making one takes a privilege, which anybody has inside a new user namespace.
     "${isolate[@]}" true 2>/dev/null || isolate+=(--map-root-user)
-    # Debian keeps ip out of an ordinary user's PATH.
     # shellcheck disable=SC2016
     isolate+=(sh -c 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"' sh)
     if ! "${isolate[@]}" true; then
         cat >&2 <<END
-error: the tests beside the real stock provider were NOT run. It knows Azure's own addresses, so it
-runs only in a network namespace with nothing but loopback, and none could be made here. That takes
-Linux, unshare (package util-linux), ip (package iproute2), and either root with CAP_SYS_ADMIN or
-permission to make user namespaces.
+error: the tests with real packets, and those beside the real stock provider, were NOT run. They
+run only in a network namespace with no way out, and none could be made here. That takes Linux,
+unshare (package util-linux), and either root with CAP_SYS_ADMIN or permission to make user
+namespaces.
 END
         return 1
     fi

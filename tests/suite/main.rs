@@ -6,6 +6,8 @@ mod coexistence;
 mod docs;
 mod field_cases;
 mod mock_arm;
+#[cfg(target_os = "linux")]
+mod packets;
 mod planner;
 mod promises;
 mod real;

@@ -2,13 +2,15 @@
 
 use std::fs::{self, File};
 use std::net::TcpListener;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use super::admin::Admin;
 
 /// These three are what `tests/run` installs.
 pub const OLDEST: &str = "1.17.5";
@@ -16,7 +18,7 @@ pub const NEWEST: &str = "1.34.3";
 const ETCD: &str = "3.4.16";
 
 /// Only ends a wait that would never succeed; no test depends on its length.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The tests act as `admin`. `limited` has only the rights that a test grants it.
 const USERS: &str = "\
@@ -59,7 +61,6 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
     }
 }
 
-/// Objects are named by kind and key: `("Service", "default/web")`, `("Node", "master-0")`.
 /// There are no controllers, so the Endpoints of `default/kubernetes` are for the test to create.
 pub struct ApiServer {
     pub version: &'static str,
@@ -67,8 +68,16 @@ pub struct ApiServer {
     etcd: Process,
     port: u16,
     etcd_url: String,
-    http: reqwest::Client,
+    admin: Admin,
     dir: TempDir,
+}
+
+impl Deref for ApiServer {
+    type Target = Admin;
+
+    fn deref(&self) -> &Admin {
+        &self.admin
+    }
 }
 
 impl ApiServer {
@@ -101,16 +110,7 @@ impl ApiServer {
 
     /// The server knows `masterlb` and `limited`, and turns any other user away.
     pub fn kubeconfig_for(&self, user: &str) -> PathBuf {
-        let cluster = json!({"server": self.url(), "certificate-authority": "tls.crt"});
-        let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "test",
-            "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": user, "user": {"token": format!("{user}-token")}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
-        });
-        let file = self.dir.path().join(format!("{user}.kubeconfig"));
-        fs::write(&file, config.to_string()).unwrap();
-        file
+        write_kubeconfig(self.dir.path(), &self.url, user)
     }
 
     /// What the user `masterlb` has sent so far, as `list /api/v1/nodes?limit=500`.
@@ -124,130 +124,30 @@ impl ApiServer {
         log.lines().filter_map(request).collect()
     }
 
-    /// A Node keeps the status that it is created with.
-    pub async fn create(&self, object: Value) -> Value {
-        let kind = object["kind"].as_str().expect("the object has a kind");
-        let default = matches!(kind, "Service" | "Endpoints").then_some("default");
-        let namespace = object["metadata"]["namespace"].as_str().or(default);
-        let path = collection(kind, namespace);
-        self.succeed(Method::POST, &path, Some(&object)).await
-    }
-
-    pub async fn get(&self, kind: &str, key: &str) -> Option<Value> {
-        let answer = self.send(Method::GET, &path(kind, key), None).await;
-        match answer.unwrap() {
-            (StatusCode::OK, object) => Some(object),
-            (StatusCode::NOT_FOUND, _) => None,
-            (status, body) => panic!("GET {kind} {key}: {status} {body}"),
-        }
-    }
-
-    /// A merge patch. A key of three parts, `default/web/status`, names a subresource.
-    pub async fn patch(&self, kind: &str, key: &str, patch: Value) -> Value {
-        (self.succeed(Method::PATCH, &path(kind, key), Some(&patch))).await
-    }
-
-    pub async fn delete(&self, kind: &str, key: &str) {
-        self.succeed(Method::DELETE, &path(kind, key), None).await;
-    }
-
-    /// The Events of a Service that still exists, selected as `kubectl describe` selects them.
-    pub async fn events(&self, key: &str) -> Vec<Value> {
-        let service = self.get("Service", key).await.expect("the Service exists");
-        let text = |field: &str| service["metadata"][field].as_str().unwrap();
-        let mut path = collection("Event", Some(text("namespace")));
-        path += "?fieldSelector=involvedObject.kind=Service";
-        for field in ["namespace", "name", "uid"] {
-            path += &format!(",involvedObject.{field}={}", text(field));
-        }
-        let list = self.succeed(Method::GET, &path, None).await;
-        list["items"].as_array().cloned().unwrap_or_default()
-    }
-
-    fn url(&self) -> String {
-        format!("https://127.0.0.1:{}", self.port)
-    }
-
-    async fn succeed(&self, method: Method, path: &str, body: Option<&Value>) -> Value {
-        let (status, answer) = self.send(method.clone(), path, body).await.unwrap();
-        assert!(status.is_success(), "{method} {path}: {status} {answer}");
-        answer
-    }
-
-    async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-    ) -> reqwest::Result<(StatusCode, Value)> {
-        let content_type = match method {
-            Method::PATCH => "application/merge-patch+json",
-            _ => "application/json",
-        };
-        let request = (self.http.request(method, self.url() + path))
-            .bearer_auth("admin-token")
-            .header("content-type", content_type)
-            .body(body.map(Value::to_string).unwrap_or_default());
-        let response = request.send().await?;
-        let (status, text) = (response.status(), response.text().await?);
-        Ok((status, serde_json::from_str(&text).unwrap_or(json!(text))))
-    }
-
     fn with_etcd(version: &'static str) -> Self {
         let dir = TempDir::new().unwrap();
-        let tls = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-        let audit_policy = json!({
-            "apiVersion": "audit.k8s.io/v1", "kind": "Policy",
-            "omitStages": ["ResponseStarted", "ResponseComplete"],
-            "rules": [{"level": "Metadata", "users": ["masterlb"]}],
-        });
-        for (name, content) in [
-            ("tls.crt", tls.cert.pem()),
-            ("tls.key", tls.signing_key.serialize_pem()),
-            ("users.csv", USERS.into()),
-            ("audit-policy.json", audit_policy.to_string()),
-        ] {
-            fs::write(dir.path().join(name), content).unwrap();
-        }
-        let http = reqwest::Client::builder()
-            .tls_certs_only([reqwest::Certificate::from_der(tls.cert.der()).unwrap()])
-            .no_proxy()
-            .timeout(PATIENCE);
+        write_server_files(dir.path(), vec!["127.0.0.1".into()]);
         let [port, client_port, peer_port] = free_ports();
-        let [etcd_url, peer] = [client_port, peer_port].map(|p| format!("http://127.0.0.1:{p}"));
-        let flags = format!(
-            "--data-dir=etcd --unsafe-no-fsync --initial-cluster=default={peer} \
-             --listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} \
-             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer}"
-        );
+        let etcd_url = format!("http://127.0.0.1:{client_port}");
         Self {
             version,
             apiserver: None,
-            etcd: Process::spawn(&format!("etcd-{ETCD}"), "etcd", &flags, dir.path()),
+            etcd: Process::etcd(&etcd_url, peer_port, dir.path()),
             port,
             etcd_url,
-            http: http.build().unwrap(),
+            admin: Admin::new(format!("https://127.0.0.1:{port}"), dir.path()),
             dir,
         }
     }
 
     /// Fails with the log of a program that exited.
     async fn launch(&mut self) -> Result<(), String> {
-        let mut flags = format!(
+        let flags = format!(
             "--etcd-servers={} --secure-port={} --bind-address=127.0.0.1 \
-             --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
-             --tls-cert-file=tls.crt --tls-private-key-file=tls.key \
-             --token-auth-file=users.csv --authorization-mode=RBAC \
-             --service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=test \
-             --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key \
-             --audit-policy-file=audit-policy.json --audit-log-path=audit.log",
+             --advertise-address=127.0.0.1 --endpoint-reconciler-type=none",
             self.etcd_url, self.port
         );
-        if self.version == OLDEST {
-            flags += " --insecure-port=0";
-        }
-        let package = format!("kubernetes-server-{}", self.version);
-        let mut apiserver = Process::spawn(&package, "kube-apiserver", &flags, self.dir.path());
+        let mut apiserver = Process::apiserver(self.version, &flags, self.dir.path());
         let outcome = eventually("kube-apiserver is ready", async || {
             match self.etcd.last_words().or_else(|| apiserver.last_words()) {
                 Some(log) => Some(Err(log)),
@@ -258,37 +158,38 @@ impl ApiServer {
         self.apiserver = Some(apiserver);
         outcome
     }
+}
 
-    async fn is_ready(&self) -> bool {
-        for path in [
-            "/readyz",
-            "/api/v1/namespaces/kube-system",
-            "/api/v1/namespaces/default/services/kubernetes",
-        ] {
-            let answer = self.send(Method::GET, path, None).await;
-            if !matches!(answer, Ok((StatusCode::OK, _))) {
-                return false;
-            }
-        }
-        true
+/// What [`Process::apiserver`] reads, with a new certificate for `addresses`.
+pub fn write_server_files(dir: &Path, addresses: Vec<String>) {
+    let tls = rcgen::generate_simple_self_signed(addresses).unwrap();
+    let audit_policy = json!({
+        "apiVersion": "audit.k8s.io/v1", "kind": "Policy",
+        "omitStages": ["ResponseStarted", "ResponseComplete"],
+        "rules": [{"level": "Metadata", "users": ["masterlb"]}],
+    });
+    for (name, content) in [
+        ("tls.crt", tls.cert.pem()),
+        ("tls.key", tls.signing_key.serialize_pem()),
+        ("users.csv", USERS.into()),
+        ("audit-policy.json", audit_policy.to_string()),
+    ] {
+        fs::write(dir.join(name), content).unwrap();
     }
 }
 
-fn path(kind: &str, key: &str) -> String {
-    match key.split_once('/').filter(|_| kind != "Node") {
-        Some((namespace, name)) => format!("{}/{name}", collection(kind, Some(namespace))),
-        None => format!("{}/{key}", collection(kind, None)),
-    }
-}
-
-fn collection(kind: &str, namespace: Option<&str>) -> String {
-    let group = match kind {
-        "ClusterRole" | "ClusterRoleBinding" => "apis/rbac.authorization.k8s.io",
-        _ => "api",
-    };
-    let scope = namespace.map_or(String::new(), |name| format!("/namespaces/{name}"));
-    let singular = kind.trim_end_matches('s').to_lowercase();
-    format!("/{group}/v1{scope}/{singular}s")
+/// Beside the server's files.
+pub fn write_kubeconfig(dir: &Path, url: &str, user: &str) -> PathBuf {
+    let cluster = json!({"server": url, "certificate-authority": "tls.crt"});
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": user, "user": {"token": format!("{user}-token")}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+    });
+    let file = dir.join(format!("{user}.kubeconfig"));
+    fs::write(&file, config.to_string()).unwrap();
+    file
 }
 
 fn free_ports<const N: usize>() -> [u16; N] {
@@ -303,8 +204,30 @@ pub struct Process {
 }
 
 impl Process {
-    fn spawn(package: &str, program: &str, flags: &str, dir: &Path) -> Self {
-        Self::spawn_with(package, program, flags, dir, &[])
+    pub fn etcd(url: &str, peer_port: u16, dir: &Path) -> Self {
+        let peer = format!("http://127.0.0.1:{peer_port}");
+        let flags = format!(
+            "--data-dir=etcd --unsafe-no-fsync --initial-cluster=default={peer} \
+             --listen-client-urls={url} --advertise-client-urls={url} \
+             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer}"
+        );
+        Self::spawn_with(&format!("etcd-{ETCD}"), "etcd", &flags, dir, &[])
+    }
+
+    /// `flags` say where it listens and where etcd is.
+    pub fn apiserver(version: &str, flags: &str, dir: &Path) -> Self {
+        let mut flags = format!(
+            "{flags} --tls-cert-file=tls.crt --tls-private-key-file=tls.key \
+             --token-auth-file=users.csv --authorization-mode=RBAC \
+             --service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=test \
+             --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key \
+             --audit-policy-file=audit-policy.json --audit-log-path=audit.log"
+        );
+        if version == OLDEST {
+            flags += " --insecure-port=0";
+        }
+        let package = format!("kubernetes-server-{version}");
+        Self::spawn_with(&package, "kube-apiserver", &flags, dir, &[])
     }
 
     /// `variables` are its whole environment.

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod admin;
 pub mod apiserver;
 pub mod binary;
 pub mod controller_manager;

@@ -1,0 +1,120 @@
+//! Floating IP on the API rule, done with care. A cluster takes seconds to start, so each sees a
+//! whole story.
+
+use masterlb::mock::{Layout, MixedFloatingIp, MockArm};
+use serde_json::{Value, json};
+
+use super::stage::{DISABLE, ENABLE, RUN, Stage, play, set_on_api_rule, under_each_mixing};
+use crate::support::apiserver::eventually;
+
+under_each_mixing!(the_api_and_services_answer_through_the_switch_and_back);
+fn the_api_and_services_answer_through_the_switch_and_back(mixed: MixedFloatingIp) {
+    let arrange = |mock: &MockArm| {
+        mock.configure(|options| options.mixed_floating_ip = mixed);
+        admit_the_api_only_at_the_masters_addresses(mock);
+    };
+    play(Layout::default(), arrange, async |stage| {
+        let _controller = stage.masterlb.spawn(RUN);
+        stage.start_agents();
+        stage.serve().await;
+        stage.assert_all_answer(false).await;
+
+        no_connection_fails_through(ENABLE, stage).await;
+        stage.assert_all_answer(true).await;
+
+        stage.masters[0].agent = None;
+        stage.assert_all_answer(true).await;
+
+        start_cold(stage).await;
+        stage.assert_all_answer(true).await;
+
+        no_connection_fails_through(DISABLE, stage).await;
+        stage.assert_all_answer(false).await;
+    });
+}
+
+#[test]
+#[ignore = "needs the programs and the privileges of tests/run"]
+fn a_master_still_reaches_a_frontend_port_that_is_not_the_backend_port() {
+    let arrange = |mock: &MockArm| set_on_api_rule(mock, "frontendPort", json!(443));
+    play(Layout::default(), arrange, async |stage| {
+        stage.start_agents();
+        let clients = stage.keep_asking().await;
+        let _controller = stage.masterlb.spawn(&format!("{RUN} --api-floating-ip"));
+        let is_on = async || (stage.mark()? == "on").then_some(());
+        eventually("the controller has confirmed the switch", is_on).await;
+        stage.serve().await;
+        stage.assert_all_answer(true).await;
+        clients.assert_no_failure().await;
+
+        start_cold(stage).await;
+        stage.assert_all_answer(true).await;
+
+        no_connection_fails_through(DISABLE, stage).await;
+        stage.assert_all_answer(false).await;
+    });
+}
+
+#[test]
+#[ignore = "needs the programs and the privileges of tests/run"]
+fn the_public_and_the_internal_rule_of_aks_engine_both_float() {
+    let layout = Layout::named("aks-engine").unwrap();
+    play(
+        layout,
+        |_| (),
+        async |stage| {
+            // The installer's own rule, for its internal load balancer.
+            for master in &stage.masters {
+                master.host.nft(
+                    "add table ip installer
+                 add chain installer in { type nat hook prerouting priority dstnat; }
+                 add rule installer in tcp dport 4443 redirect to :443",
+                );
+            }
+            stage.fabric.probe();
+            let _controller = stage.masterlb.spawn(RUN);
+            stage.start_agents();
+            stage.serve().await;
+            stage.assert_all_answer(false).await;
+
+            no_connection_fails_through(ENABLE, stage).await;
+            stage.assert_all_answer(true).await;
+
+            no_connection_fails_through(DISABLE, stage).await;
+            stage.assert_all_answer(false).await;
+        },
+    );
+}
+
+/// That rule stops matching when packets keep the frontend's address.
+fn admit_the_api_only_at_the_masters_addresses(mock: &MockArm) {
+    let masters = mock.layout().masters();
+    let narrow = |rule: &mut Value| {
+        let properties = &mut rule["properties"];
+        properties["destinationAddressPrefix"] = Value::Null;
+        properties["destinationAddressPrefixes"] =
+            masters.iter().map(|it| json!(it.address)).collect();
+    };
+    let rule = mock.layout().security_group_id() + "/securityRules/allow-api";
+    mock.edit(&rule, narrow).unwrap();
+}
+
+/// Until the masters have followed, too.
+async fn no_connection_fails_through(command: &str, stage: &Stage) {
+    let clients = stage.keep_asking().await;
+    stage.masterlb.output(command).await.exits(0);
+    stage.until_masters_hold_frontends(command == ENABLE).await;
+    clients.assert_no_failure().await;
+}
+
+/// The API must answer before any agent runs, because a kubelet needs it to start one.
+async fn start_cold(stage: &mut Stage) {
+    for master in &mut stage.masters {
+        master.power_off();
+        master.restore().await.exits(0);
+    }
+    stage.start_api().await;
+    stage.assert_api_answers(true);
+    stage.start_workloads();
+    stage.start_agents();
+}

@@ -1,0 +1,125 @@
+//! A test's own hands on a real API server, which share no code with the product's client.
+
+use std::fs;
+use std::path::Path;
+
+use reqwest::{Certificate, Method, StatusCode};
+use serde_json::{Value, json};
+
+use super::apiserver::PATIENCE;
+
+/// Objects are named by kind and key: `("Service", "default/web")`, `("Node", "master-0")`.
+pub struct Admin {
+    pub url: String,
+    http: reqwest::Client,
+}
+
+impl Admin {
+    /// `dir` is the server's, and holds its certificate.
+    pub fn new(url: String, dir: &Path) -> Self {
+        let certificate = Certificate::from_pem(&fs::read(dir.join("tls.crt")).unwrap());
+        let http = reqwest::Client::builder()
+            .tls_certs_only([certificate.unwrap()])
+            .no_proxy()
+            .timeout(PATIENCE);
+        let http = http.build().unwrap();
+        Self { url, http }
+    }
+
+    pub async fn is_ready(&self) -> bool {
+        for path in [
+            "/readyz",
+            "/api/v1/namespaces/kube-system",
+            "/api/v1/namespaces/default/services/kubernetes",
+        ] {
+            let answer = self.send(Method::GET, path, None).await;
+            if !matches!(answer, Ok((StatusCode::OK, _))) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// A Node keeps the status that it is created with.
+    pub async fn create(&self, object: Value) -> Value {
+        let kind = object["kind"].as_str().expect("the object has a kind");
+        let default = matches!(kind, "Service" | "Endpoints").then_some("default");
+        let namespace = object["metadata"]["namespace"].as_str().or(default);
+        let path = collection(kind, namespace);
+        self.succeed(Method::POST, &path, Some(&object)).await
+    }
+
+    pub async fn get(&self, kind: &str, key: &str) -> Option<Value> {
+        let answer = self.send(Method::GET, &path(kind, key), None).await;
+        match answer.unwrap() {
+            (StatusCode::OK, object) => Some(object),
+            (StatusCode::NOT_FOUND, _) => None,
+            (status, body) => panic!("GET {kind} {key}: {status} {body}"),
+        }
+    }
+
+    /// A merge patch. A key of three parts, `default/web/status`, names a subresource.
+    pub async fn patch(&self, kind: &str, key: &str, patch: Value) -> Value {
+        (self.succeed(Method::PATCH, &path(kind, key), Some(&patch))).await
+    }
+
+    pub async fn delete(&self, kind: &str, key: &str) {
+        self.succeed(Method::DELETE, &path(kind, key), None).await;
+    }
+
+    /// The Events of a Service that still exists, selected as `kubectl describe` selects them.
+    pub async fn events(&self, key: &str) -> Vec<Value> {
+        let service = self.get("Service", key).await.expect("the Service exists");
+        let text = |field: &str| service["metadata"][field].as_str().unwrap();
+        let mut path = collection("Event", Some(text("namespace")));
+        path += "?fieldSelector=involvedObject.kind=Service";
+        for field in ["namespace", "name", "uid"] {
+            path += &format!(",involvedObject.{field}={}", text(field));
+        }
+        let list = self.succeed(Method::GET, &path, None).await;
+        list["items"].as_array().cloned().unwrap_or_default()
+    }
+
+    async fn succeed(&self, method: Method, path: &str, body: Option<&Value>) -> Value {
+        let (status, answer) = self.send(method.clone(), path, body).await.unwrap();
+        assert!(status.is_success(), "{method} {path}: {status} {answer}");
+        answer
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> reqwest::Result<(StatusCode, Value)> {
+        let content_type = match method {
+            Method::PATCH => "application/merge-patch+json",
+            _ => "application/json",
+        };
+        let request = (self.http.request(method, self.url.clone() + path))
+            .bearer_auth("admin-token")
+            .header("content-type", content_type)
+            .body(body.map(Value::to_string).unwrap_or_default());
+        let response = request.send().await?;
+        let (status, text) = (response.status(), response.text().await?);
+        Ok((status, serde_json::from_str(&text).unwrap_or(json!(text))))
+    }
+}
+
+fn path(kind: &str, key: &str) -> String {
+    match key.split_once('/').filter(|_| kind != "Node") {
+        Some((namespace, name)) => format!("{}/{name}", collection(kind, Some(namespace))),
+        None => format!("{}/{key}", collection(kind, None)),
+    }
+}
+
+fn collection(kind: &str, namespace: Option<&str>) -> String {
+    let group = match kind {
+        "ClusterRole" | "ClusterRoleBinding" => "apis/rbac.authorization.k8s.io",
+        "EndpointSlice" => "apis/discovery.k8s.io",
+        _ => "api",
+    };
+    let scope = namespace.map_or(String::new(), |name| format!("/namespaces/{name}"));
+    let singular = kind.trim_end_matches('s').to_lowercase();
+    format!("/{group}/v1{scope}/{singular}s")
+}
