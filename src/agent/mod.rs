@@ -18,7 +18,7 @@ use std::time::{Duration, SystemTime};
 use futures::future::{join_all, try_join_all};
 use tokio::time::{Instant, sleep, timeout};
 
-use self::decide::{Binding, Holder};
+use self::decide::Binding;
 pub use self::host::Host;
 use crate::cluster::{ClusterError, KubeCluster};
 use crate::model::board::{AgentReport, Orders, REPORT_EVERY};
@@ -26,7 +26,7 @@ use crate::model::board::{AgentReport, Orders, REPORT_EVERY};
 const TICK: Duration = Duration::from_secs(2);
 /// Short, because adding or removing an address strands the connections that were open to it.
 const PATIENCE: Duration = Duration::from_secs(4);
-/// Each trial of an address cuts this master's own connections to it.
+/// A trial can cut this master's own connections to the API.
 const PAUSE_AFTER_FAILED_TRIAL: Duration = Duration::from_secs(60);
 /// Only a server that listens on every address answers here. Some listen on 127.0.0.1 alone.
 const ANY_LOCAL_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
@@ -126,31 +126,34 @@ impl Agent {
         if let Some((_, error)) = self.failed_trials.get(&binding) {
             return Err(error.clone());
         }
-        let Binding { address, .. } = binding;
-        let holder: Option<Holder> = addresses::list()?.remove(&address);
-        if holder.is_none() {
-            let port = binding.api_port;
-            (self.greet((ANY_LOCAL_ADDRESS, port).into()).await).map_err(|error| {
-                format!(
-                    "{address} was not added, as the API server must first listen on port {port} \
-                     of every address (--bind-address=0.0.0.0): {error}"
-                )
-            })?;
-        }
-        let outcome = match self.host.begin_trial(binding, holder.is_none()) {
+        let is_new_address = !addresses::list()?.contains_key(&binding.address);
+        self.check_listener(&binding, is_new_address).await?;
+        let outcome = match self.host.begin_trial(binding, is_new_address) {
             Ok(()) => self.prove(&binding).await,
             failure => failure,
         };
         match &outcome {
             Ok(()) => self.host.keep(binding),
             Err(error) => {
-                if holder.is_none() {
-                    (self.failed_trials).insert(binding, (Instant::now(), error.clone()));
-                }
-                self.host.abandon_trial(address)?;
+                (self.failed_trials).insert(binding, (Instant::now(), error.clone()));
+                self.host.abandon_trial(binding.address)?;
             }
         }
         outcome
+    }
+
+    /// Spares the master's own clients a trial that is bound to fail.
+    async fn check_listener(&self, binding: &Binding, is_new_address: bool) -> Outcome {
+        let (address, port) = (binding.address, binding.api_port);
+        if !is_new_address && self.greet((address, port).into()).await.is_ok() {
+            return Ok(());
+        }
+        (self.greet((ANY_LOCAL_ADDRESS, port).into()).await).map_err(|error| {
+            format!(
+                "cannot accept {address} until the API server listens on port {port} of every \
+                 address (--bind-address=0.0.0.0): {error}"
+            )
+        })
     }
 
     /// The load balancer's packets come for the backend port, and this master's own for the other.

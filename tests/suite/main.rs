@@ -1,5 +1,6 @@
 //! Integration tests, linked as one binary.
 
+mod agent;
 mod arm_client;
 mod cli;
 mod coexistence;

@@ -4,6 +4,6 @@ mod client;
 mod fabric;
 mod lockout;
 mod master;
-mod namespace;
+pub mod namespace;
 mod stage;
 mod switch;

@@ -115,7 +115,10 @@ fn path(kind: &str, key: &str) -> String {
 
 fn collection(kind: &str, namespace: Option<&str>) -> String {
     let group = match kind {
-        "ClusterRole" | "ClusterRoleBinding" => "apis/rbac.authorization.k8s.io",
+        "ClusterRole" | "ClusterRoleBinding" | "Role" | "RoleBinding" => {
+            "apis/rbac.authorization.k8s.io"
+        }
+        "DaemonSet" => "apis/apps",
         "EndpointSlice" => "apis/discovery.k8s.io",
         _ => "api",
     };
