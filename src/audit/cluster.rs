@@ -11,7 +11,13 @@ pub fn unread(topology: &Topology<'_>) -> Vec<Finding> {
         .unread
         .keys()
         .filter_map(|listing| topology.azure.unread_problem(listing));
+    let board = topology
+        .snapshot
+        .board
+        .iter()
+        .filter_map(|board| board.as_ref().err().cloned());
     problems
+        .chain(board)
         .map(|problem| problem.error(Object::Cluster))
         .collect()
 }

@@ -1,6 +1,7 @@
 //! Snapshot in, findings out: what is wrong now, whoever is to fix it. Pure, like `plan`.
 
 mod cluster;
+pub mod floating;
 mod membership;
 pub mod report;
 mod service;
@@ -11,8 +12,8 @@ pub use report::Report;
 
 pub fn audit(topology: &Topology<'_>) -> Vec<Finding> {
     let mut findings = cluster::unread(topology);
-    // What becomes of Services after `release` is for its plan to say.
-    if topology.settings.mode.is_release() {
+    // These commands have one job each, and their plans say what there is to say about it.
+    if topology.settings.mode.is_release() || topology.settings.api_only {
         return findings;
     }
     findings.extend(cluster::findings(topology));

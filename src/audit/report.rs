@@ -5,9 +5,10 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
+use super::floating::{self, FloatingIpReport};
 use crate::model::{
     AzureWrite, Change, Code, Finding, Object, Owner, Path, Problem, Service, Severity, Snapshot,
-    Topology, Write,
+    Topology,
 };
 use crate::plan::{self, Plan};
 
@@ -21,6 +22,9 @@ pub struct Report {
     /// Absent if too little could be read.
     pub cluster: Option<ClusterReport>,
     pub services: Vec<ServiceReport>,
+    /// Only where Floating IP is in play.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub api_floating_ip: Vec<FloatingIpReport>,
     pub findings: Vec<FindingReport>,
     /// Those pending after a dry run; otherwise those made.
     pub changes: Vec<ChangeReport>,
@@ -34,6 +38,8 @@ pub struct ClusterReport {
     pub resource_group: String,
     pub masters: usize,
     pub workers: usize,
+    #[serde(skip)]
+    pub api_ports: Vec<u16>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -153,6 +159,7 @@ impl Report {
         let Assessment {
             cluster,
             services,
+            api_floating_ip,
             findings,
         } = assessment;
         let is_blind = |finding: &Finding| {
@@ -163,24 +170,7 @@ impl Report {
                 )
         };
         let complete = !findings.iter().any(is_blind);
-        let report = |finding: Finding| {
-            let fixed_by_plan = is_fixed(&finding);
-            let Finding {
-                severity,
-                object,
-                code,
-                message,
-                remedy,
-            } = finding;
-            FindingReport {
-                code,
-                severity,
-                object: object.to_string(),
-                fixed_by_plan,
-                message,
-                remedy,
-            }
-        };
+        let report = |finding: Finding| FindingReport::of(is_fixed(&finding), finding);
         let findings = BTreeSet::from_iter(findings)
             .into_iter()
             .map(report)
@@ -191,9 +181,31 @@ impl Report {
             dry_run,
             cluster,
             services,
+            api_floating_ip,
             findings,
             changes,
         }
+    }
+
+    /// For a command that never read Kubernetes.
+    pub fn of_azure_alone(
+        dry_run: bool,
+        findings: Vec<Finding>,
+        changes: Vec<ChangeReport>,
+    ) -> Self {
+        Self::new(
+            dry_run,
+            Assessment {
+                findings,
+                ..Assessment::default()
+            },
+            |_| false,
+            changes,
+        )
+    }
+
+    pub fn add(&mut self, finding: Finding) {
+        self.findings.push(FindingReport::of(false, finding));
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -243,8 +255,10 @@ pub fn findings(topology: &Topology<'_>, plan: &Plan) -> Vec<Finding> {
     all.into_iter().collect()
 }
 
+#[derive(Default)]
 struct Assessment {
     cluster: Option<ClusterReport>,
+    api_floating_ip: Vec<FloatingIpReport>,
     services: Vec<ServiceReport>,
     findings: Vec<Finding>,
 }
@@ -267,21 +281,22 @@ impl Assessment {
                 resource_group: topology.home.group.name().to_owned(),
                 masters,
                 workers: cluster.nodes.len() - masters,
+                api_ports: topology.api_ports.iter().copied().collect(),
             }),
             services: cluster
                 .services
                 .iter()
                 .map(|service| ServiceReport::of(&topology, service))
                 .collect(),
+            api_floating_ip: floating::reports(&topology),
             findings: findings(&topology, &plan::plan(&topology)),
         }
     }
 
     fn failed(problem: Problem) -> Self {
         Self {
-            cluster: None,
-            services: Vec::new(),
             findings: vec![problem.error(Object::Cluster)],
+            ..Self::default()
         }
     }
 }
@@ -309,30 +324,41 @@ impl ServiceReport {
     }
 }
 
+impl FindingReport {
+    fn of(fixed_by_plan: bool, finding: Finding) -> Self {
+        let Finding {
+            severity,
+            object,
+            code,
+            message,
+            remedy,
+        } = finding;
+        Self {
+            code,
+            severity,
+            object: object.to_string(),
+            fixed_by_plan,
+            message,
+            remedy,
+        }
+    }
+}
+
 impl From<&Change> for ChangeReport {
     fn from(change: &Change) -> Self {
-        let (action, resource, title) = match &change.write {
-            Write::Azure(write) => {
-                let action = match write {
-                    AzureWrite::Create { .. } => Action::Create,
-                    AzureWrite::Update { .. } => Action::Update,
-                    AzureWrite::Delete { .. } => Action::Delete,
-                };
-                (
-                    action,
-                    Object::from(write.id()),
-                    format!("{} {}", write.id().noun(), write.id().name()),
-                )
-            }
-            Write::Service(change) => (
-                Action::Update,
-                Object::from(&change.key),
-                format!("Service {}", change.key),
-            ),
+        let action = match change.azure() {
+            Some(AzureWrite::Create { .. }) => Action::Create,
+            Some(AzureWrite::Delete { .. }) => Action::Delete,
+            Some(AzureWrite::Update { .. }) | None => Action::Update,
+        };
+        let resource = change.object().to_string();
+        let title = match change.azure().map(AzureWrite::id) {
+            Some(id) => format!("{} {}", id.noun(), id.name()),
+            None => resource.replacen('/', " ", 1),
         };
         Self {
             action,
-            resource: resource.to_string(),
+            resource,
             summary: change.details.join("; "),
             details: change.details.clone(),
             title,

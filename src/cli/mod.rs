@@ -3,6 +3,7 @@
 mod agent;
 #[cfg(feature = "mock")]
 mod demo;
+mod floating;
 #[cfg(feature = "mock")]
 mod mock_arm;
 mod progress;
@@ -19,12 +20,13 @@ use clap::{Parser, Subcommand, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
+use crate::audit::Report;
 use crate::azure::{Arm, Connection};
 use crate::cluster::{self, KubeCluster};
 use crate::config::{CloudConfig, Environment, Flags, Policy};
 use crate::controller::Controller;
-use crate::model::{Mode, OnPortConflict, Settings};
-use crate::pass::Reconciler;
+use crate::model::{Mode, Settings};
+use crate::pass::{Logged, Progress, Reconciler};
 
 type Outcome<T = ExitCode> = Result<T, Box<dyn Error>>;
 
@@ -53,12 +55,8 @@ enum Command {
     /// Make one pass, then exit; with --dry-run, audit the cluster
     #[command(after_help = EXIT_STATUSES)]
     Reconcile {
-        /// Only read, and print the findings and the plan
-        #[arg(long, env = "MASTERLB_DRY_RUN", value_parser = BoolishValueParser::new())]
-        dry_run: bool,
-        /// The form of the report
-        #[arg(long, env = "MASTERLB_OUTPUT", value_enum, default_value_t)]
-        output: Output,
+        #[command(flatten)]
+        reporting: Reporting,
         #[command(flatten)]
         policy: Policy,
         #[command(flatten)]
@@ -70,17 +68,16 @@ enum Command {
         /// Remove all that masterlb made, addresses included; only adopted Services are given back
         #[arg(long, env = "MASTERLB_PURGE", value_parser = BoolishValueParser::new())]
         purge: bool,
-        /// Only read, and print the findings and the plan
-        #[arg(long, env = "MASTERLB_DRY_RUN", value_parser = BoolishValueParser::new())]
-        dry_run: bool,
-        /// The form of the report
-        #[arg(long, env = "MASTERLB_OUTPUT", value_enum, default_value_t)]
-        output: Output,
+        #[command(flatten)]
+        reporting: Reporting,
         #[command(flatten)]
         flags: Flags,
     },
     /// On each master: accept the API's frontend addresses, so that its rule can use Floating IP
     Agent(agent::Args),
+    /// Floating IP on the API rule, which lets Services use the API's port with ordinary rules
+    #[command(subcommand, after_help = EXIT_STATUSES)]
+    ApiFloatingIp(floating::Command),
     /// Watch masterlb repair a sample cluster in a mock of Azure; needs no account and no cluster
     #[cfg(feature = "mock")]
     Demo,
@@ -103,6 +100,40 @@ enum Output {
     Json,
 }
 
+#[derive(clap::Args)]
+struct OutputFlag {
+    /// The form of the report
+    #[arg(long, env = "MASTERLB_OUTPUT", value_enum, default_value_t)]
+    output: Output,
+}
+
+#[derive(clap::Args)]
+struct Reporting {
+    /// Only read, and print the findings and the plan
+    #[arg(long, env = "MASTERLB_DRY_RUN", value_parser = BoolishValueParser::new())]
+    dry_run: bool,
+    #[command(flatten)]
+    output: OutputFlag,
+}
+
+impl Reporting {
+    async fn pass(&self, reconciler: &mut Reconciler) -> Report {
+        if self.dry_run {
+            reconciler.audit().await
+        } else {
+            reconciler.converge().await
+        }
+    }
+
+    fn print(&self, report: &Report) -> Outcome {
+        match self.output.output {
+            Output::Text => print(&text::render(report))?,
+            Output::Json => print(&(serde_json::to_string_pretty(report)? + "\n"))?,
+        }
+        Ok(report.verdict().exit_status().into())
+    }
+}
+
 pub async fn main() -> ExitCode {
     let command = Cli::parse().command;
     start_logging();
@@ -122,26 +153,28 @@ pub async fn main() -> ExitCode {
             .await
         }
         Command::Reconcile {
-            dry_run,
-            output,
+            reporting,
             policy,
             flags,
-        } => reconcile(&policy, &flags, output, dry_run).await,
+        } => reconcile(&policy, &flags, &reporting).await,
         Command::Release {
             purge,
-            dry_run,
-            output,
+            reporting,
             flags,
         } => {
             let mode = if purge { Mode::Purge } else { Mode::Release };
-            let policy = Policy {
-                mode,
-                on_port_conflict: OnPortConflict::NodePort,
-                move_stranded: false,
-            };
-            reconcile(&policy, &flags, output, dry_run).await
+            reconcile(
+                &Policy {
+                    mode,
+                    ..Policy::default()
+                },
+                &flags,
+                &reporting,
+            )
+            .await
         }
         Command::Agent(args) => agent::run(args).await,
+        Command::ApiFloatingIp(command) => floating::run(command).await,
         #[cfg(feature = "mock")]
         Command::Demo => demo::run().await,
         #[cfg(feature = "mock")]
@@ -175,20 +208,39 @@ fn start_logging() {
         .init();
 }
 
-async fn connect(policy: &Policy, flags: &Flags) -> Outcome<(Arm, KubeCluster, Settings)> {
+fn connect_azure(policy: &Policy, flags: &Flags) -> Outcome<(Arm, Settings)> {
     let config = CloudConfig::load(flags.cloud_config.as_deref())?;
     let arm = Arm::new(Connection::resolve(
         &config,
         &Environment::from_process(),
         flags.credential,
     )?)?;
-    let cluster = cluster::connect(flags.kubeconfig.as_deref(), flags.context.as_deref()).await?;
-    Ok((arm, cluster, flags.settings(policy, &config)))
+    Ok((arm, flags.settings(policy, &config)))
+}
+
+async fn connect_cluster(flags: &Flags) -> Outcome<KubeCluster> {
+    Ok(cluster::connect(flags.kubeconfig.as_deref(), flags.context.as_deref()).await?)
+}
+
+/// For a single pass.
+async fn reconciler(arm: Arm, flags: &Flags, settings: Settings) -> Outcome<Reconciler> {
+    let mut reconciler = Reconciler::new(arm, Arc::new(connect_cluster(flags).await?), settings);
+    reconciler.progress = terminal_or_log();
+    Ok(reconciler)
+}
+
+fn terminal_or_log() -> Arc<dyn Progress> {
+    if io::stderr().is_terminal() {
+        Arc::new(progress::Terminal::default())
+    } else {
+        Arc::new(Logged)
+    }
 }
 
 async fn run(policy: &Policy, flags: &Flags, resync: Duration, dry_run: bool) -> Outcome {
     let stop = stop_signal()?;
-    let (arm, cluster, settings) = connect(policy, flags).await?;
+    let (arm, settings) = connect_azure(policy, flags)?;
+    let cluster = connect_cluster(flags).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), mode = ?settings.mode, dry_run, "starting");
     let reconciler = Reconciler::new(arm, Arc::new(cluster.watch()), settings);
     tokio::select! {
@@ -198,26 +250,17 @@ async fn run(policy: &Policy, flags: &Flags, resync: Duration, dry_run: bool) ->
     Ok(ExitCode::SUCCESS)
 }
 
-async fn reconcile(policy: &Policy, flags: &Flags, output: Output, dry_run: bool) -> Outcome {
-    let (arm, cluster, settings) = connect(policy, flags).await?;
-    if policy.mode.is_release() && !dry_run {
+async fn reconcile(policy: &Policy, flags: &Flags, reporting: &Reporting) -> Outcome {
+    let (arm, settings) = connect_azure(policy, flags)?;
+    if policy.mode.is_release() && !reporting.dry_run {
         // Left behind only if masterlb was killed in the few seconds of its life.
-        cluster.remove_canary().await?;
+        connect_cluster(flags).await?.remove_canary().await?;
     }
-    let mut reconciler = Reconciler::new(arm, Arc::new(cluster), settings);
-    if io::stderr().is_terminal() {
-        reconciler.progress = Arc::new(progress::Terminal::default());
-    }
-    let report = if dry_run {
-        reconciler.audit().await
-    } else {
-        reconciler.converge().await
-    };
-    match output {
-        Output::Text => print(&text::render(&report))?,
-        Output::Json => print(&(serde_json::to_string_pretty(&report)? + "\n"))?,
-    }
-    Ok(report.verdict().exit_status().into())
+    reporting.print(
+        &reporting
+            .pass(&mut reconciler(arm, flags, settings).await?)
+            .await,
+    )
 }
 
 /// A reader that has gone, such as `head`, is no failure.

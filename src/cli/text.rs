@@ -3,6 +3,7 @@
 use textwrap::{Options, WordSplitter};
 
 use crate::audit::Report;
+use crate::audit::floating::FloatingIpReport;
 use crate::audit::report::{
     Action, ChangeReport, ClusterReport, FindingReport, ServiceReport, Verdict,
 };
@@ -17,11 +18,19 @@ pub fn render(report: &Report) -> String {
         "Findings",
         report.findings.iter().flat_map(finding).collect(),
     );
+    let api = (
+        "Floating IP on the API rule",
+        report
+            .api_floating_ip
+            .iter()
+            .flat_map(floating_ip)
+            .collect(),
+    );
     let changes = report.changes.iter().flat_map(change).collect();
     // What matters most comes last, where it stays on the screen.
     let sections = match report.dry_run {
-        true => [services, findings, ("Plan", changes)],
-        false => [("Changes made", changes), services, findings],
+        true => [services, api, findings, ("Plan", changes)],
+        false => [("Changes made", changes), services, api, findings],
     };
     let mut lines = Vec::new();
     if let Some(ClusterReport {
@@ -29,6 +38,7 @@ pub fn render(report: &Report) -> String {
         resource_group,
         masters,
         workers,
+        ..
     }) = &report.cluster
     {
         let (masters, workers) = (counted(*masters, "master"), counted(*workers, "worker"));
@@ -57,7 +67,7 @@ pub fn counted(count: usize, noun: &str) -> String {
 pub fn outcome(change: &ChangeReport, failure: Option<&Failure>) -> String {
     let what = match (failure, change.details.as_slice()) {
         (Some(failure), _) => failure.message.clone(),
-        (None, [first, ..]) if change.resource.starts_with("Service/") => first.clone(),
+        (None, [first, ..]) if !change.resource.starts_with('/') => first.clone(),
         (None, _) => "done".to_owned(),
     };
     printable(&format!("{}: {what}", headline(change)))
@@ -117,6 +127,23 @@ fn services(services: &[ServiceReport]) -> Vec<String> {
         format!("  {state:first$}  {name:second$}  {address:third$}  {nodes}")
     };
     rows.iter().map(line).collect()
+}
+
+fn floating_ip(side: &FloatingIpReport) -> Vec<String> {
+    let name = side.load_balancer.rsplit('/').next().unwrap_or_default();
+    let mut lines = vec![format!("  load balancer {name}: {}", side.stage)];
+    lines.extend(side.rules.iter().map(|rule| {
+        let state = if rule.floating { "floating" } else { "plain" };
+        format!(
+            "    rule {:?}, {} -> {}: {state}",
+            rule.name, rule.frontend_port, rule.backend_port
+        )
+    }));
+    lines.extend(side.members.iter().map(|member| match &member.reason {
+        None => format!("    {}: ready", member.name),
+        Some(reason) => format!("    {}: not ready; {reason}", member.name),
+    }));
+    lines
 }
 
 fn finding(finding: &FindingReport) -> Vec<String> {
@@ -208,7 +235,7 @@ pub fn conclusion(report: &Report) -> String {
         Verdict::Failed => "Not everything could be written: see the errors above.",
         Verdict::NeedsPerson => "Some errors need a person: see above.",
         Verdict::ChangesPending => "Nothing was written.",
-        Verdict::Converged if report.services.is_empty() => {
+        Verdict::Converged if report.services.is_empty() && report.cluster.is_some() => {
             "The cluster has no LoadBalancer Services."
         }
         Verdict::Converged => "Converged.",

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use super::{CloudConfig, CredentialKind};
 use crate::model::arm::Sku;
+use crate::model::floating::Wish;
 use crate::model::settings::StockSettings;
 use crate::model::{
     Mode, OnPortConflict, ResourceGroup, ResourceId, ResourceKind, Settings, names,
 };
 
 /// What `run` and `reconcile` take.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct Policy {
     /// Who serves LoadBalancer Services that have no class
     #[arg(long, env = "MASTERLB_MODE", value_enum, default_value_t)]
@@ -23,6 +24,10 @@ pub struct Policy {
     /// In companion mode, move a stock Service that no node can serve to the masters' load balancer
     #[arg(long, env = "MASTERLB_MOVE_STRANDED", value_parser = clap::builder::BoolishValueParser::new())]
     pub move_stranded: bool,
+
+    /// Switch the API rule to Floating IP, once `masterlb agent` has prepared every master
+    #[arg(long, env = "MASTERLB_API_FLOATING_IP", value_parser = clap::builder::BoolishValueParser::new())]
+    pub api_floating_ip: bool,
 }
 
 /// What every command that reaches a cluster takes.
@@ -93,6 +98,12 @@ impl Flags {
             mode: policy.mode,
             on_port_conflict: policy.on_port_conflict,
             move_stranded: policy.move_stranded,
+            wish: if policy.api_floating_ip {
+                Wish::Float
+            } else {
+                Wish::None
+            },
+            api_only: false,
             cluster_name: self.cluster_name.clone(),
             api_port: self.api_port,
             load_balancers: self.load_balancer.clone(),

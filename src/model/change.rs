@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::arm::Resource;
-use super::{Prefix, ResourceId, ServiceChange};
+use super::board::Orders;
+use super::floating::ApiStep;
+use super::{Object, Prefix, ResourceId, ServiceChange};
 
 #[derive(Clone, Debug)]
 pub struct Change {
@@ -19,7 +21,14 @@ pub struct Change {
 #[derive(Clone, Debug)]
 pub enum Write {
     Azure(AzureWrite),
+    /// To an API rule, or to its load balancer's mark.
+    Api(ApiStep, AzureWrite),
     Service(ServiceChange),
+    /// To the agents' orders, if they are still at this version.
+    Orders {
+        orders: Orders,
+        version: Option<String>,
+    },
 }
 
 /// An update or a deletion holds the resource as it was read, whose etag it is conditional on.
@@ -54,10 +63,18 @@ impl AzureWrite {
 }
 
 impl Change {
+    pub fn object(&self) -> Object {
+        match &self.write {
+            Write::Azure(write) | Write::Api(_, write) => write.id().into(),
+            Write::Service(change) => (&change.key).into(),
+            Write::Orders { .. } => Object::Orders,
+        }
+    }
+
     pub fn azure(&self) -> Option<&AzureWrite> {
         match &self.write {
-            Write::Azure(write) => Some(write),
-            Write::Service(_) => None,
+            Write::Azure(write) | Write::Api(_, write) => Some(write),
+            Write::Service(_) | Write::Orders { .. } => None,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{ResourceId, ServiceKey};
+use super::{ResourceId, ServiceKey, board};
 
 macro_rules! codes {
     ($($code:ident),* $(,)?) => {
@@ -23,15 +23,20 @@ codes![
     AddressMayChange,
     ApiPoolAtRisk,
     ApiPortConflict,
+    ApiRuleFloats,
     AzureRejected,
     AzureThrottled,
     BlockedBySecurityGroup,
     CannotMove,
     EgressAddressMoves,
+    FloatingIpBlocked,
+    FloatingIpOnHold,
+    ForeignFloatingRules,
     IncompleteRead,
     InvalidService,
     InvalidSettings,
     MasterNotInPool,
+    MasterNotReadyForFloatingIp,
     NoBackend,
     NoEndpoints,
     NoServiceController,
@@ -72,6 +77,8 @@ pub enum Object {
     Service(ServiceKey),
     Node(String),
     Resource(ResourceId),
+    /// The ConfigMap that the masters' agents read.
+    Orders,
 }
 
 impl fmt::Display for Object {
@@ -81,6 +88,7 @@ impl fmt::Display for Object {
             Self::Service(key) => write!(f, "Service/{key}"),
             Self::Node(name) => write!(f, "Node/{name}"),
             Self::Resource(id) => id.fmt(f),
+            Self::Orders => write!(f, "ConfigMap/{}/{}", board::NAMESPACE, board::ORDERS),
         }
     }
 }
@@ -121,6 +129,7 @@ impl Code {
         matches!(
             self,
             Self::AddressMayChange
+                | Self::ForeignFloatingRules
                 | Self::NotHandedBack
                 | Self::ServiceMoves
                 | Self::WillStopWorking

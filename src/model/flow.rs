@@ -147,14 +147,19 @@ impl<'a> Flow<'a> {
         rules: impl IntoIterator<Item = &'r SecurityRule>,
     ) -> Option<&'r SecurityRule> {
         rules.into_iter().find(|rule| {
-            rule.protocol
-                .is_some_and(|protocol| protocol.overlaps(self.protocol))
-                && rule.ports.iter().any(|ports| covers_port(ports, self.port))
-                && self.ends_at(rule)
+            self.meets(rule)
                 && rule.sources.iter().any(|source| self.starts_in(source))
                 && (rule.source_ports.iter())
                     .any(|ports| covers_port(ports, 1024) && covers_port(ports, u16::MAX))
         })
+    }
+
+    /// Whether the rule is about this protocol, port and destination, from whatever source.
+    pub fn meets(&self, rule: &SecurityRule) -> bool {
+        rule.protocol
+            .is_some_and(|protocol| protocol.overlaps(self.protocol))
+            && rule.ports.iter().any(|ports| covers_port(ports, self.port))
+            && self.ends_at(rule)
     }
 
     fn starts_in(&self, text: &str) -> bool {

@@ -45,6 +45,8 @@ pub enum FailureKind {
     Overtaken,
     /// The write is accepted, and does not last.
     Undone,
+    /// The API's frontend cannot be reached from here, so a switch could not be checked.
+    Unverifiable,
     /// Nothing says that the same write would fail again.
     Passing,
 }
@@ -54,6 +56,7 @@ impl FailureKind {
         match self {
             Self::Rejected => Code::AzureRejected,
             Self::Throttled => Code::AzureThrottled,
+            Self::Unverifiable => Code::FloatingIpBlocked,
             Self::Denied | Self::Overtaken | Self::Undone | Self::Passing => Code::WriteFailed,
         }
     }
@@ -72,6 +75,9 @@ impl FailureKind {
             Self::Overtaken | Self::Undone => {
                 "Find what else keeps writing to this resource; Azure's activity log names it."
             }
+            Self::Unverifiable => {
+                "Run this where the API's frontend can be reached, and when it is healthy."
+            }
             Self::Passing => {
                 "Try again, as `masterlb run` does by itself. If this lasts, check the way to Azure."
             }
@@ -80,7 +86,7 @@ impl FailureKind {
 
     fn delay_after(self, attempts: u32) -> Duration {
         let (tried_at_once, first_seconds) = match self {
-            Self::Rejected | Self::Denied | Self::Undone => (1, 30),
+            Self::Rejected | Self::Denied | Self::Undone | Self::Unverifiable => (1, 30),
             Self::Throttled => (1, 5),
             Self::Passing => (3, 5),
             Self::Overtaken => (10, 5),
@@ -155,10 +161,10 @@ impl Memory {
         if let Some(before) = write.before().filter(|before| !before.has_failed()) {
             self.last_good.insert(id.clone(), before.clone());
         }
-        if failure.kind != FailureKind::Rejected || services.is_empty() {
-            let setback = Setback::after(self.resources.get(id), failure, now);
-            self.resources.insert(id.clone(), setback);
-            return;
+        if !matches!(failure.kind, FailureKind::Rejected | FailureKind::Undone)
+            || services.is_empty()
+        {
+            return self.hold(id, failure, now);
         }
         self.batches_made += 2;
         for (index, service) in services.iter().enumerate() {
@@ -172,6 +178,12 @@ impl Memory {
             };
             self.suspects.insert(key, suspect);
         }
+    }
+
+    /// For a failure that no Service is to blame for.
+    pub fn hold(&mut self, id: &ResourceId, failure: Failure, now: Duration) {
+        let setback = Setback::after(self.resources.get(id), failure, now);
+        self.resources.insert(id.clone(), setback);
     }
 
     /// Lets edited Services try again, and drops what has been of no use for a long time.

@@ -8,6 +8,7 @@ pub mod cluster;
 mod cluster_name;
 pub mod egress;
 pub mod finding;
+pub mod floating;
 pub mod flow;
 pub mod intent;
 pub mod join_record;

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::IpAddr;
 
 use super::ServiceKey;
 use super::arm::Protocol;
@@ -19,6 +20,8 @@ pub const STOCK_CLUSTER_TAGS: [&str; 2] = ["k8s-azure-cluster-name", "kubernetes
 /// How the out-of-tree provider's security rules begin. It prunes any rule so named.
 pub const OUT_OF_TREE_RULES: &str = "k8s-azure-lb_";
 
+pub const API_TWIN_PREFIX: &str = "masterlb-api-";
+const POOL_PREFIX: &str = "masterlb-";
 const MAX_LENGTH: usize = 80;
 
 /// `a` and the first 31 digits of a Service's UID: how the names of its entries begin.
@@ -101,7 +104,40 @@ impl fmt::Debug for Prefix {
 }
 
 pub fn pool(cluster_uid: &str) -> String {
-    format!("masterlb-{cluster_uid}")
+    format!("{POOL_PREFIX}{cluster_uid}")
+}
+
+/// Of any cluster: without Kubernetes, the UID is unknown.
+pub fn is_a_masterlb_pool(name: &str) -> bool {
+    name.starts_with(POOL_PREFIX)
+}
+
+/// The probe that only records a floating rule's NodePort.
+pub fn node_port_record(rule: &str) -> String {
+    format!(
+        "{}-np{:08x}",
+        cut(rule, MAX_LENGTH - 11),
+        fnv1a(&rule.to_ascii_lowercase())
+    )
+}
+
+/// The security rule that does for an API frontend what `original` does for the masters.
+pub fn api_twin(original: &str, address: IpAddr, port: u16) -> String {
+    format!(
+        "{API_TWIN_PREFIX}{address}-{port}-{:08x}",
+        fnv1a(&original.to_ascii_lowercase())
+    )
+}
+
+pub fn api_twin_description(cluster_uid: &str, original: &str) -> String {
+    cut(
+        &format!(
+            "{} for the API, as {original}",
+            security_rule_mark(cluster_uid)
+        ),
+        140,
+    )
+    .to_owned()
 }
 
 /// The rule that keeps a protocol's way out open while no Service uses that protocol.

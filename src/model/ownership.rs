@@ -236,6 +236,10 @@ impl<'a> Ownership<'a> {
         (self.is_marked(rule) || self.service(prefix).is_some()).then_some(prefix)
     }
 
+    pub fn is_api_twin(&self, rule: &SecurityRule) -> bool {
+        rule.id.name().starts_with(names::API_TWIN_PREFIX) && self.is_marked(rule)
+    }
+
     fn is_marked(&self, rule: &SecurityRule) -> bool {
         rule.description
             .starts_with(&names::security_rule_mark(self.cluster_uid))

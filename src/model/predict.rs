@@ -4,13 +4,15 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use super::arm::{LoadBalancer, Provisioning, Resource};
+use super::board::{AgentReport, Orders};
 use super::cluster::ServiceEdit;
 use super::{AzureState, AzureWrite, ResourceId, ServiceChange, Snapshot, Write};
 
 impl Snapshot {
     pub fn apply(&mut self, write: &Write) {
         match write {
-            Write::Azure(write) => self.azure.apply(write),
+            Write::Azure(write) | Write::Api(_, write) => self.azure.apply(write),
+            Write::Orders { orders, .. } => self.apply_orders(orders),
             Write::Service(change) => self.apply_to_service(change),
         }
     }
@@ -31,6 +33,28 @@ impl Snapshot {
             let body = before.body();
             azure.apply(&AzureWrite::Update { before, body });
         }
+    }
+
+    /// Agents that are asked for the first time are assumed to do as they are told.
+    fn apply_orders(&mut self, orders: &Orders) {
+        let Some(Ok(board)) = &mut self.board else {
+            return;
+        };
+        if !orders.accept.is_subset(&board.orders.accept) {
+            let report = AgentReport {
+                at: self.now.as_secs(),
+                answers: orders.accept.clone(),
+                errors: Vec::new(),
+            };
+            board.reports.extend(
+                self.cluster
+                    .nodes
+                    .iter()
+                    .map(|node| (node.name.clone(), report.clone())),
+            );
+        }
+        board.orders = orders.clone();
+        board.has_reports = true;
     }
 
     fn apply_to_service(&mut self, change: &ServiceChange) {

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use super::arm::LoadBalancer;
+use super::floating::{Mark, Wish};
 use super::intent::public_ip_group;
 use super::ownership::prefix_of;
 use super::{
@@ -55,6 +57,21 @@ impl Home {
         })
     }
 
+    /// Where to look for load balancers without asking Kubernetes.
+    pub fn load_balancer_listings(settings: &Settings) -> BTreeSet<Listing> {
+        let home = Self::find(settings, &ClusterState::default()).ok();
+        let own = home.map(|home| Listing {
+            group: home.load_balancer_group,
+            kind: ResourceKind::LoadBalancer,
+        });
+        settings
+            .load_balancers
+            .iter()
+            .filter_map(Listing::of)
+            .chain(own)
+            .collect()
+    }
+
     /// Without these nothing can be planned.
     pub fn listings(&self, settings: &Settings) -> BTreeSet<Listing> {
         let own = [
@@ -85,6 +102,20 @@ impl Home {
                 .filter_map(|service| self.public_ips_named_by(service)),
         );
         wanted.extend(references(cluster, azure).iter().filter_map(Listing::of));
+        let joined: BTreeSet<ResourceId> = azure
+            .nics
+            .values()
+            .flat_map(|nic| nic.load_balancers())
+            .collect();
+        let floats = |lb: &&LoadBalancer| {
+            (settings.wish != Wish::None && joined.contains(lb.id())) || Mark::on(lb).is_some()
+        };
+        let api_frontends = azure
+            .all_load_balancers()
+            .filter(floats)
+            .flat_map(|lb| &lb.frontends);
+        wanted
+            .extend(api_frontends.filter_map(|frontend| Listing::of(frontend.public_ip.as_ref()?)));
         wanted.retain(|listing| {
             !azure.listed.contains(listing) && !azure.unread.contains_key(listing)
         });

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 
 use super::ResourceId;
 use super::arm::Sku;
+use super::floating::Wish;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub mode: Mode,
     pub on_port_conflict: OnPortConflict,
     pub move_stranded: bool,
+    pub wish: Wish,
+    /// The `api-floating-ip` commands leave all alone but the API rules and the Services on their ports.
+    pub api_only: bool,
     pub cluster_name: Option<String>,
     pub api_port: Option<u16>,
     pub load_balancers: Vec<ResourceId>,

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::arm::Provisioning;
-use super::{AzureState, ClusterState, Memory, ResourceId, Settings};
+use super::board::Board;
+use super::{AzureState, ClusterState, Memory, Problem, ResourceId, Settings};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -16,6 +17,8 @@ pub struct Snapshot {
     pub cluster_is_confirmed: bool,
     /// The mode asked for is owner, and `settings` says companion because the stock controller runs.
     pub rival_is_running: bool,
+    /// Read only where Floating IP is in play, and before `azure`.
+    pub board: Option<Result<Board, Problem>>,
     pub azure: AzureState,
     /// Resources with a write of ours under way.
     pub in_flight: BTreeSet<ResourceId>,

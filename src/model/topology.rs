@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use super::arm::{Entry, Exposure, LoadBalancer, Pool, Protocol, Rule};
 use super::cluster_name;
@@ -155,10 +156,34 @@ impl<'a> Topology<'a> {
 
     /// False when a failed read may be hiding which NIC a Node has.
     pub fn knows_every_node(&self) -> bool {
-        !self
-            .strays
+        self.unread_node().is_none()
+    }
+
+    pub fn unread_node(&self) -> Option<Problem> {
+        self.strays.iter().find_map(|(_, stray)| match stray {
+            Stray::Unread(listing) => self.azure.unread_problem(listing),
+            _ => None,
+        })
+    }
+
+    /// Whether the pool has a member that is not a Node's primary IP configuration.
+    pub fn has_strangers(&self, pool: &Pool) -> bool {
+        let is_known = |address: &IpAddr| {
+            self.machines
+                .iter()
+                .any(|machine| machine.address == *address)
+        };
+        let joined = self
+            .machines
             .iter()
-            .any(|(_, stray)| matches!(stray, Stray::Unread(_)))
+            .filter(|machine| machine.has_joined(&pool.id))
+            .count();
+        self.azure.nics_in(&pool.id).count() > joined
+            || pool
+                .members
+                .iter()
+                .any(|member| !self.azure.nics.contains_key(&member.top_level()))
+            || !pool.addresses.iter().all(is_known)
     }
 
     /// A TCP rule of no Service that reaches masters, with the API's port on either side.
@@ -294,10 +319,6 @@ impl<'a> Topology<'a> {
         let names = (lb.frontends.iter().map(|frontend| &frontend.id))
             .chain(lb.rules.iter().map(|rule| &rule.id))
             .chain(lb.probes.iter().map(|probe| &probe.id));
-        let only_our_nodes = |pool: &Pool| {
-            !self.azure.has_unseen_members(pool)
-                && self.azure.nics_in(&pool.id).count() == self.machines_in(pool).count()
-        };
         let in_our_use = !lb.frontends.is_empty() || lb.pool(&ownership.pool_on(lb.id())).is_some();
         let adopted = self.has_stock_name(lb.id()) && lb.pool(&stock_pool).is_some() && in_our_use;
         (ownership.made(&lb.resource) || adopted)
@@ -309,7 +330,8 @@ impl<'a> Topology<'a> {
                     || Prefix::of_name(name).is_some_and(|prefix| ownership.may_move(prefix))
             })
             && lb.pools.iter().all(|pool| {
-                ownership.is_our_pool(&pool.id) || (pool.id == stock_pool && only_our_nodes(pool))
+                ownership.is_our_pool(&pool.id)
+                    || (pool.id == stock_pool && !self.has_strangers(pool))
             })
     }
 }
@@ -318,6 +340,19 @@ pub fn is_paused(lb: &LoadBalancer) -> bool {
     lb.resource
         .tag(PAUSED_TAG)
         .is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+}
+
+pub fn paused(lb: &LoadBalancer) -> Problem {
+    Code::Paused.because(
+        format!(
+            "The tag {PAUSED_TAG} stops all writes for load balancer {} and its Services.",
+            lb.id().name()
+        ),
+        format!(
+            "az tag update --operation Delete --tags {PAUSED_TAG}=true --resource-id '{}'",
+            lb.id()
+        ),
+    )
 }
 
 /// A load balancer's name as the stock provider compares it.

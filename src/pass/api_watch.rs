@@ -1,22 +1,25 @@
 //! Keeps an eye on the API's pool, through ARM alone, where the stock provider might empty it.
 //! It runs beside the passes, which would be stuck waiting for the very API that is down.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::observe::read_listings;
 use super::{Progress, apply};
-use crate::audit::report::ChangeReport;
+
 use crate::azure::Arm;
 use crate::model::arm::{LoadBalancer, Resource};
 use crate::model::{AzureState, Change, Code, Listing, ResourceId};
-use crate::plan::api_pool::{ApiPools, is_emptied, refill};
+use crate::plan::api_pool::{ApiPools, count_missing, refill};
+
+/// After this, a master that is still missing is taken to be out on purpose.
+const LONGEST_REFILL: Duration = Duration::from_secs(900);
 
 pub struct ApiWatch {
     pub(super) arm: Arm,
@@ -30,26 +33,44 @@ pub struct ApiWatch {
 impl ApiWatch {
     /// Makes no call at all on a cluster whose API has a pool of its own.
     pub async fn run(self) -> Infallible {
+        let mut refilling = BTreeMap::new();
         loop {
             sleep(self.period).await;
             let ApiPools(pools) = self.pools.borrow().clone();
+            refilling.retain(|pool, since: &mut Instant| {
+                pools.contains_key(pool) && since.elapsed() < LONGEST_REFILL
+            });
             for (pool, nics) in &pools {
-                self.check(pool, nics).await;
+                self.check(pool, nics, &mut refilling).await;
             }
         }
     }
 
-    async fn check(&self, pool: &ResourceId, nics: &BTreeSet<ResourceId>) {
+    /// Once a pool was seen empty, this goes on until every master is back: Azure's writes end at
+    /// different times, and some fail.
+    async fn check(
+        &self,
+        pool: &ResourceId,
+        nics: &BTreeSet<ResourceId>,
+        refilling: &mut BTreeMap<ResourceId, Instant>,
+    ) {
         let id = pool.top_level();
         let Ok(Some(json)) = self.arm.get(&id).await else {
             return;
         };
-        if !is_emptied(&LoadBalancer::from(Resource::new(id, json)), pool, nics) {
+        let missing = count_missing(&LoadBalancer::from(Resource::new(id, json)), pool, nics);
+        if missing == 0 {
+            refilling.remove(pool);
+        } else if missing == nics.len() && refilling.insert(pool.clone(), Instant::now()).is_none()
+        {
+            let code = Code::StockProviderConflict;
+            tracing::error!(%code, %pool, "the API's pool has been emptied; putting the masters back");
+            self.emptied
+                .send_modify(|emptied| _ = emptied.insert(pool.clone()));
+        }
+        if !refilling.contains_key(pool) {
             return;
         }
-        tracing::error!(code = %Code::StockProviderConflict, %pool, "the API's pool has been emptied; putting the masters back");
-        self.emptied
-            .send_modify(|emptied| _ = emptied.insert(pool.clone()));
         let mut azure = AzureState::default();
         read_listings(
             &self.arm,
@@ -57,20 +78,8 @@ impl ApiWatch {
             &mut azure,
         )
         .await;
-        join_all(
-            refill(&azure, pool, nics)
-                .iter()
-                .map(|change| self.send(change)),
-        )
-        .await;
-    }
-
-    async fn send(&self, change: &Change) {
-        if let Some(write) = change.azure() {
-            let report = ChangeReport::from(change);
-            self.progress.started(&report);
-            self.progress
-                .ended(&report, apply::send(&self.arm, write).await.err().as_ref());
-        }
+        let send =
+            async |change: Change| apply::send_reporting(&self.arm, &change, &*self.progress).await;
+        join_all(refill(&azure, pool, nics).into_iter().map(send)).await;
     }
 }

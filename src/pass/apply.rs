@@ -1,14 +1,41 @@
-//! Sends one write to Azure, on the condition that the resource is as it was read.
+//! Sends one write, on the condition that what it changes is as it was read.
 
 use serde_json::Value;
 
+use super::Progress;
+use crate::audit::report::ChangeReport;
 use crate::azure::{Arm, ArmError, ArmErrorKind, Precondition};
+use crate::cluster::{Cluster, ClusterError};
 use crate::model::arm::{LoadBalancer, Resource};
 use crate::model::finding::sentence;
-use crate::model::{AzureWrite, Failure, FailureKind, ResourceId, ResourceKind};
+use crate::model::{AzureWrite, Change, Failure, FailureKind, ResourceId, ResourceKind, Write};
 
 /// Each join or leave of a neighbour can cost one.
 const MOST_RESENDS: usize = 20;
+
+pub async fn send_to_cluster(cluster: &dyn Cluster, change: &Change) -> Result<(), ClusterError> {
+    match &change.write {
+        Write::Service(write) => cluster.apply(write).await,
+        Write::Orders { orders, version } => cluster.write_orders(orders, version.as_deref()).await,
+        Write::Azure(_) | Write::Api(..) => Ok(()),
+    }
+}
+
+/// For a write that is waited for on the spot.
+pub async fn send_reporting(
+    arm: &Arm,
+    change: &Change,
+    progress: &dyn Progress,
+) -> Result<ChangeReport, Failure> {
+    let report = ChangeReport::from(change);
+    if let Some(write) = change.azure() {
+        progress.started(&report);
+        let outcome = send(arm, write).await;
+        progress.ended(&report, outcome.as_ref().err());
+        outcome?;
+    }
+    Ok(report)
+}
 
 pub async fn send(arm: &Arm, write: &AzureWrite) -> Result<(), Failure> {
     match write {

@@ -14,13 +14,12 @@ use crate::azure::Arm;
 use crate::cluster::Cluster;
 
 use crate::model::{
-    Change, ClusterState, Code, Failure, FailureKind, Finding, Memory, ResourceId, ServiceChange,
-    Write,
+    Change, ClusterState, Code, Failure, FailureKind, Finding, Memory, Object, ResourceId,
 };
 
-const SERVICE_WRITES_AT_ONCE: usize = 16;
-/// After this many failures in a row, a Service is left alone for the rest of the pass.
-const SERVICE_ATTEMPTS: u32 = 5;
+const CLUSTER_WRITES_AT_ONCE: usize = 16;
+/// After this many failures in a row, an object is left alone for the rest of the pass.
+const CLUSTER_ATTEMPTS: u32 = 5;
 /// The same write, accepted this often in a row, is evidently not holding.
 const MOST_REPEATS: u32 = 3;
 /// However long an operation runs, the rest of Azure is read again after this.
@@ -35,7 +34,7 @@ pub struct Flight {
     /// Whether anything has happened since the round began that the next one could use.
     has_news: bool,
     repeats: BTreeMap<ResourceId, (Vec<String>, u32)>,
-    failing_services: BTreeMap<String, (u32, Finding)>,
+    failing: BTreeMap<Object, (u32, Finding)>,
     pub made: Vec<ChangeReport>,
 }
 
@@ -49,7 +48,7 @@ impl Flight {
             running: BTreeSet::new(),
             has_news: false,
             repeats: BTreeMap::new(),
-            failing_services: BTreeMap::new(),
+            failing: BTreeMap::new(),
             made: Vec::new(),
         }
     }
@@ -65,64 +64,64 @@ impl Flight {
 
     pub fn refusals(&self) -> impl Iterator<Item = Finding> {
         let given_up = self
-            .failing_services
+            .failing
             .values()
-            .filter(|(attempts, _)| *attempts >= SERVICE_ATTEMPTS);
+            .filter(|(attempts, _)| *attempts >= CLUSTER_ATTEMPTS);
         given_up.map(|(_, finding)| finding.clone())
     }
 
     pub fn drop_refused(&self, changes: &mut Vec<Change>) {
-        changes.retain(|change| match &change.write {
-            Write::Service(write) => self
-                .failing_services
-                .get(&write.uid)
-                .is_none_or(|(attempts, _)| *attempts < SERVICE_ATTEMPTS),
-            Write::Azure(_) => true,
+        changes.retain(|change| {
+            self.failing
+                .get(&change.object())
+                .is_none_or(|(attempts, _)| *attempts < CLUSTER_ATTEMPTS)
         });
     }
 
     /// Starts Azure's writes and completes Kubernetes'. Returns those started or completed.
     pub async fn launch(&mut self, changes: Vec<Change>, cluster: &dyn Cluster) -> Vec<Change> {
-        let mut launched = Vec::new();
-        let mut to_services = Vec::new();
-        for change in changes {
-            match &change.write {
-                Write::Service(write) => to_services.push((write.clone(), change)),
-                Write::Azure(write) => {
-                    self.running.insert(write.id().clone());
-                    self.progress.started(&ChangeReport::from(&change));
-                    launched.push(change.clone());
-                    let (arm, write) = (self.arm.clone(), write.clone());
-                    self.tasks
-                        .spawn(async move { (change, apply::send(&arm, &write).await) });
-                }
-            }
+        let (mut launched, to_cluster): (Vec<Change>, Vec<Change>) = changes
+            .into_iter()
+            .partition(|change| change.azure().is_some());
+        for change in launched.iter().cloned() {
+            self.running
+                .extend(change.azure().map(|write| write.id().clone()));
+            self.progress.started(&ChangeReport::from(&change));
+            let arm = self.arm.clone();
+            self.tasks.spawn(async move {
+                let outcome = match change.azure() {
+                    Some(write) => apply::send(&arm, write).await,
+                    None => Ok(()),
+                };
+                (change, outcome)
+            });
         }
-        self.has_news = !to_services.is_empty();
-        let send = async |(write, change): (ServiceChange, Change)| {
-            (cluster.apply(&write).await, write, change)
-        };
-        let mut outcomes = futures::stream::iter(to_services)
+        self.has_news = !to_cluster.is_empty();
+        let send = async |change: Change| (apply::send_to_cluster(cluster, &change).await, change);
+        let mut outcomes = futures::stream::iter(to_cluster)
             .map(send)
-            .buffered(SERVICE_WRITES_AT_ONCE);
-        while let Some((outcome, write, change)) = outcomes.next().await {
+            .buffered(CLUSTER_WRITES_AT_ONCE);
+        while let Some((outcome, change)) = outcomes.next().await {
+            let object = change.object();
             let Err(error) = outcome else {
-                self.failing_services.remove(&write.uid);
+                self.failing.remove(&object);
                 self.record(&change);
                 launched.push(change);
                 continue;
             };
             let earlier = self
-                .failing_services
-                .get(&write.uid)
+                .failing
+                .get(&object)
                 .map_or(0, |(attempts, _)| *attempts);
             let attempts = if error.is_conflict() {
                 earlier + 1
             } else {
-                SERVICE_ATTEMPTS
+                CLUSTER_ATTEMPTS
             };
-            let finding = error.problem(Code::WriteFailed).error(&write.key);
-            self.failing_services.insert(write.uid, (attempts, finding));
+            self.failing.insert(
+                object.clone(),
+                (attempts, error.problem(Code::WriteFailed).error(object)),
+            );
         }
         launched
     }
@@ -193,7 +192,7 @@ impl Flight {
         self.made.push(report);
     }
 
-    fn check_repeats(&mut self, id: &ResourceId, change: &Change) -> Result<(), Failure> {
+    pub fn check_repeats(&mut self, id: &ResourceId, change: &Change) -> Result<(), Failure> {
         let (details, count) = self.repeats.entry(id.clone()).or_default();
         *count = if *details == change.details {
             *count + 1

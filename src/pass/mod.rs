@@ -5,90 +5,52 @@ mod api_watch;
 mod apply;
 mod events;
 mod flight;
+mod floating;
 mod observe;
+mod pace;
 mod progress;
 mod rival;
+mod switch;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::audit::Report;
 use crate::azure::Arm;
 use crate::cluster::{Cluster, ClusterError};
 use crate::model::finding::list;
+use crate::model::floating::Wish;
 use crate::model::{
-    Code, Finding, Memory, Mode, Object, Problem, ResourceId, Settings, Snapshot, Topology,
+    AzureState, Code, Finding, Memory, Mode, Object, Problem, ResourceId, Settings, Snapshot,
+    Topology,
 };
 use crate::plan::api_pool::ApiPools;
 use crate::plan::{self, Plan};
 pub use api_watch::ApiWatch;
 use events::Announcer;
 use flight::Flight;
+use floating::Vigil;
+use pace::Clock;
+pub use pace::Pace;
 pub use progress::{Logged, Progress};
 use rival::Rival;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Pace {
-    /// Writes that end within this of each other share the next round. Slower ones are left running.
-    pub patience: Duration,
-    /// The first wait for somebody else's operation. Later ones double, up to ten times this.
-    pub poll: Duration,
-    /// How long to wait for somebody else's operation.
-    pub give_up: Duration,
-    /// How long the stock service controller gets to show that it runs.
-    pub canary: Duration,
-    /// The first wait before asking again whether it does. Later ones double.
-    pub rival_recheck: Duration,
-    /// How often the API's pool is read, where the stock provider might empty it.
-    pub api_watch: Duration,
-}
-
-impl Default for Pace {
-    fn default() -> Self {
-        Self {
-            patience: Duration::from_secs(5),
-            poll: Duration::from_secs(1),
-            give_up: Duration::from_secs(600),
-            canary: Duration::from_secs(10),
-            rival_recheck: Duration::from_secs(15),
-            api_watch: Duration::from_secs(5),
-        }
-    }
-}
-
-/// The time since the epoch, unmoved by any setting of the system's clock after the start.
-#[derive(Clone, Copy)]
-struct Clock {
-    at_start: Duration,
-    started: Instant,
-}
-
-impl Clock {
-    fn start() -> Self {
-        Self {
-            at_start: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-            started: Instant::now(),
-        }
-    }
-
-    fn now(self) -> Duration {
-        self.at_start + self.started.elapsed()
-    }
-}
+pub use switch::{Dialer, Switcher, Tcp};
 
 pub struct Reconciler {
     pub pace: Pace,
     pub progress: Arc<dyn Progress>,
+    pub dialer: Arc<dyn Dialer>,
     arm: Arm,
     cluster: Arc<dyn Cluster>,
     settings: Settings,
     memory: Memory,
     announcer: Arc<Announcer>,
     rival: Rival,
+    vigil: Vigil,
     api_pools: watch::Sender<ApiPools>,
     emptied_pools: watch::Sender<BTreeSet<ResourceId>>,
     clock: Clock,
@@ -105,6 +67,8 @@ impl Reconciler {
             settings,
             memory: Memory::default(),
             rival: Rival::default(),
+            vigil: Vigil::default(),
+            dialer: Arc::new(Tcp),
             api_pools: watch::Sender::default(),
             emptied_pools: watch::Sender::default(),
             clock: Clock::start(),
@@ -115,12 +79,13 @@ impl Reconciler {
         &*self.cluster
     }
 
-    /// How long until something that failed may be tried again.
+    /// How long until another pass is due, if that is before the resync.
     pub fn next_retry(&self) -> Option<Duration> {
         self.memory
             .next_retry(self.clock.now())
             .into_iter()
             .chain(self.rival.next_question())
+            .chain(self.vigil.is_engaged.then_some(self.pace.floating))
             .min()
     }
 
@@ -152,19 +117,25 @@ impl Reconciler {
     pub async fn converge(&mut self) -> Report {
         let (announcer, throttled) = (Arc::clone(&self.announcer), self.arm.throttled());
         let mut flight = Flight::new(self.arm.clone(), Arc::clone(&self.progress), self.clock);
+        let unsettled = self.settle_through_azure(&mut flight.made).await;
         let outcome = tokio::select! {
             outcome = self.run_rounds(&mut flight) => outcome,
             never = announcer.relay_throttling(throttled) => match never {},
         };
         self.progress.done();
         announcer.end_pass();
-        match outcome {
+        let mut report = match outcome {
             Ok((snapshot, findings)) => Report::after(&snapshot, findings, flight.made),
             Err(problem) => {
+                self.vigil.lose_sight(self.clock.now());
                 announcer.tell_waiting(&problem).await;
                 Report::failed(false, problem, flight.made)
             }
-        }
+        };
+        unsettled
+            .into_iter()
+            .for_each(|finding| report.add(finding));
+        report
     }
 
     /// The last snapshot, and what went wrong on the way that it does not show.
@@ -188,6 +159,7 @@ impl Reconciler {
             let topology = Topology::new(&snapshot)?;
             self.api_pools
                 .send_modify(|pools| pools.remember(&topology));
+            self.vigil.see(&topology);
             lasting.extend(
                 plan.findings
                     .iter()
@@ -196,8 +168,9 @@ impl Reconciler {
             );
 
             flight.drop_refused(&mut plan.changes);
-            let changes = std::mem::take(&mut plan.changes);
+            let mut changes = std::mem::take(&mut plan.changes);
             let is_idle = changes.is_empty() && flight.is_empty();
+            self.take_api_steps(&mut changes, flight).await;
             let launched = flight.launch(changes, &*self.cluster).await;
             mishaps.extend(flight.refusals());
             self.announcer
@@ -216,6 +189,10 @@ impl Reconciler {
                     .await;
             } else if !plan.waiting_for.is_empty() && waited < self.pace.give_up {
                 waited += self.pause_for(&plan.waiting_for, waited).await;
+            } else if plan.awaits_agents && waited < self.pace.agents {
+                self.progress.waiting("the masters' agents");
+                sleep(self.pace.poll).await;
+                waited += self.pace.poll;
             } else {
                 mishaps.extend(plan.waiting_for.iter().map(still_busy).chain(lasting));
                 return Ok((snapshot, mishaps));
@@ -271,19 +248,34 @@ impl Reconciler {
 
     async fn observe(&mut self, in_flight: BTreeSet<ResourceId>) -> Result<Snapshot, ClusterError> {
         let cluster = self.cluster.read().await?;
-        let now = self.clock.now();
-        self.memory.refresh(&cluster, now);
+        self.memory.refresh(&cluster, self.clock.now());
         let (settings, memory) = (self.settings.clone(), self.memory.clone());
         let mut snapshot = Snapshot {
-            now,
             settings,
             cluster,
             in_flight,
             memory,
             ..Snapshot::default()
         };
-        observe::read_azure(&self.arm, &mut snapshot).await;
-        Ok(snapshot)
+        self.vigil.reads_board |= self.settings.wish != Wish::None || self.settings.api_only;
+        loop {
+            if self.vigil.reads_board {
+                snapshot.board = Some(
+                    self.cluster
+                        .read_board()
+                        .await
+                        .map_err(|error| unread_cluster(&error)),
+                );
+            }
+            snapshot.now = self.clock.now();
+            observe::read_azure(&self.arm, &mut snapshot).await;
+            if self.vigil.reads_board || !floating::has_traces(&snapshot) {
+                return Ok(snapshot);
+            }
+            // The orders must be read first, or a write to them could rest on an older view of Azure.
+            self.vigil.reads_board = true;
+            snapshot.azure = AzureState::default();
+        }
     }
 
     /// A removal rests on something's absence, which only the API server itself can confirm.

@@ -54,8 +54,9 @@ impl Rival {
     }
 
     pub fn next_question(&self) -> Option<Duration> {
+        // One that is overdue could not be asked, and is retried as any failed pass is.
         self.running
-            .map(|(when, _)| when.saturating_duration_since(Instant::now()))
+            .and_then(|(when, _)| when.checked_duration_since(Instant::now()))
     }
 }
 

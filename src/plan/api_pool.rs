@@ -29,16 +29,19 @@ impl ApiPools {
     }
 }
 
-/// Whether the pool still carries a rule of no Service, and has none of these NICs left.
-pub fn is_emptied(lb: &LoadBalancer, pool: &ResourceId, nics: &BTreeSet<ResourceId>) -> bool {
-    !is_paused(lb)
-        && lb.rules_on(pool).any(|rule| prefix_of(rule).is_none())
-        && lb.pool(pool).is_some_and(|pool| {
-            !pool
-                .members
+/// How many of these NICs the pool lacks. None count if it no longer carries the API, or is paused.
+pub fn count_missing(lb: &LoadBalancer, pool: &ResourceId, nics: &BTreeSet<ResourceId>) -> usize {
+    let carries_api = lb.rules_on(pool).any(|rule| prefix_of(rule).is_none());
+    let Some(pool) = lb.pool(pool).filter(|_| carries_api && !is_paused(lb)) else {
+        return 0;
+    };
+    nics.iter()
+        .filter(|nic| {
+            pool.members
                 .iter()
-                .any(|member| nics.contains(&member.top_level()))
+                .all(|member| member.top_level() != **nic)
         })
+        .count()
 }
 
 /// A write for each of the NICs that exists, is at rest, and is not in the pool.

@@ -13,7 +13,9 @@ use crate::model::egress::first_cut;
 use crate::model::finding::list;
 use crate::model::names::CLUSTER_UID_TAG;
 use crate::model::path::Route;
-use crate::model::{AzureWrite, Change, Code, Entries, Path, Prefix, ResourceId, Topology, Write};
+use crate::model::{
+    AzureWrite, Change, Code, Entries, Machine, Object, Path, Prefix, ResourceId, Topology, Write,
+};
 
 pub fn plan<'a>(round: &mut Round<'a>, goals: &Goals<'a>) {
     for site in goals.sites.values() {
@@ -62,17 +64,32 @@ impl<'a> Planner<'_, 'a> {
             .extract_if(.., |prefix| self.must_withdraw(*prefix))
             .collect();
         self.round.withdrawals.extend(withdrawals);
-        let Some(change) = self.compose(&batch) else {
-            return;
-        };
-        let azure = self.topology.azure;
-        match change
-            .azure()
-            .and_then(|write| first_cut(azure, &azure.after(write)))
-        {
-            Some((nic, _)) => self.report_egress_hold(&batch, nic.id().name()),
-            None => self.round.push(change),
+        if let Some(change) = self.compose_sparing_egress(batch) {
+            self.round.push(change);
         }
+    }
+
+    /// Leaves out the Services whose edits would cut a node's way out, and only those.
+    fn compose_sparing_egress(&mut self, batch: BTreeSet<Prefix>) -> Option<Change> {
+        let whole = self.compose(&batch)?;
+        if self.cuts(&whole).is_none() {
+            return Some(whole);
+        }
+        let mut spared = BTreeSet::new();
+        for prefix in batch {
+            spared.insert(prefix);
+            if let Some(nic) = self.compose(&spared).and_then(|change| self.cuts(&change)) {
+                spared.remove(&prefix);
+                self.report_egress_hold(prefix, nic.name());
+            }
+        }
+        self.compose(&spared)
+            .filter(|change| self.cuts(change).is_none())
+    }
+
+    fn cuts(&self, change: &Change) -> Option<ResourceId> {
+        let azure = self.topology.azure;
+        first_cut(azure, &azure.after(change.azure()?)).map(|(nic, _)| nic.id().clone())
     }
 
     fn collect_edits(&mut self) {
@@ -180,6 +197,25 @@ impl<'a> Planner<'_, 'a> {
             .copied()
             .filter(|machine| machine.has_joined(&site.pool))
             .collect();
+        // A Local Service lives on the nodes that run its pods, and on no others.
+        let runs_pod =
+            |machine: &&Machine<'_>| target.service.endpoints.nodes.contains(machine.name());
+        let had_pods = path
+            .iter()
+            .flat_map(Path::routes)
+            .any(|route| route.backends.iter().any(runs_pod));
+        if changes_pool && target.service.local_traffic && had_pods && !members.iter().any(runs_pod)
+        {
+            let message =
+                "It stays in its pool for now: no node that runs its pods has joined the new one.";
+            let problem = Code::NodeCannotJoin.because(
+                message,
+                "See the findings for those nodes, or run a pod on another.",
+            );
+            self.round
+                .hold_back(prefix, problem.error(&target.service.key));
+            return false;
+        }
         let replaces_working = |rule: &&Rule| {
             working
                 .iter()
@@ -370,20 +406,18 @@ impl<'a> Planner<'_, 'a> {
         }
     }
 
-    fn report_egress_hold(&mut self, batch: &BTreeSet<Prefix>, nic: &str) {
-        let services = batch
-            .iter()
-            .filter_map(|prefix| self.topology.ownership.service(*prefix));
-        for service in services {
-            let message = format!(
-                "Its rules stay on load balancer {} for now: they are the only way out for {nic}.",
-                self.site.id.name()
-            );
-            self.round.report(
-                Code::EgressAddressMoves
-                    .because(message, "Give the subnet a NAT gateway.")
-                    .error(&service.key),
-            );
-        }
+    fn report_egress_hold(&mut self, prefix: Prefix, nic: &str) {
+        let lb = self.site.id.name();
+        let problem = Code::EgressAddressMoves.because(
+format!("Its rules on load balancer {lb} stay as they are: they are the only way out for {nic}."),
+"Give the subnet a NAT gateway.",
+);
+        let service = self.topology.ownership.service(prefix);
+        self.round.hold_back(
+            prefix,
+            problem.error(
+                service.map_or((&self.site.id).into(), |service| Object::from(&service.key)),
+            ),
+        );
     }
 }

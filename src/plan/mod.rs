@@ -6,6 +6,7 @@
 pub mod api_pool;
 mod draft;
 mod egress_rules;
+pub mod floating;
 mod forecast;
 mod goal;
 pub mod guard;
@@ -34,6 +35,8 @@ pub struct Plan {
     pub waiting_for: BTreeSet<ResourceId>,
     /// Services with work under way or waiting, whose state says nothing yet.
     pub unsettled: BTreeSet<Prefix>,
+    /// The API rule waits for reports from the masters' agents.
+    pub awaits_agents: bool,
     /// Removals were left out, because the cluster was read from a cache.
     pub needs_confirmation: bool,
 }
@@ -42,9 +45,11 @@ pub struct Plan {
 pub fn plan(topology: &Topology<'_>) -> Plan {
     let mut round = Round::new(topology);
     let goals = Goals::decide(&mut round);
+    let sides = floating::Side::all(topology);
     // Each step sees what the ones before it are about to write, and waits where it must.
     public_ip::plan(&mut round, &goals);
-    security_group::plan(&mut round, &goals);
+    security_group::plan(&mut round, &goals, &sides);
+    floating::plan(&mut round, &sides);
     nic::plan(&mut round, &goals);
     load_balancer::plan(&mut round, &goals);
     service::plan(&mut round, &goals);

@@ -66,7 +66,10 @@ impl<'a> Membership<'_, 'a> {
         let tenants: Vec<Prefix> = goals.tenants(site).collect();
         if tenants.is_empty() {
             self.vacate(goals, site, lb);
-        } else if !self.are_all_paused(&tenants) && !self.topology.settings.mode.is_release() {
+        } else if !self.are_all_paused(&tenants)
+            && !self.topology.settings.mode.is_release()
+            && !self.topology.settings.api_only
+        {
             for machine in &site.members {
                 self.admit(site, lb, machine, &tenants);
             }

@@ -43,6 +43,7 @@ pub fn rules_to_open(
         .entries
         .rules
         .iter()
+        .chain(&target.standby)
         .flat_map(|rule| opening.rules_for(rule))
         .collect()
 }
@@ -188,6 +189,7 @@ impl Opening<'_> {
             allows: true,
             protocol: Some(protocol),
             sources,
+            source_groups: Vec::new(),
             source_ports: vec!["*".to_owned()],
             destinations,
             destination_groups: Vec::new(),

@@ -45,6 +45,10 @@ impl<'a> Round<'a> {
         self.plan.changes.push(change);
     }
 
+    pub fn await_agents(&mut self) {
+        self.plan.awaits_agents = true;
+    }
+
     pub fn is_writing(&self, id: &ResourceId) -> bool {
         self.writing.contains(id)
     }
@@ -88,7 +92,7 @@ impl<'a> Round<'a> {
         let Some(failure) = snapshot.memory.holding(id, snapshot.now) else {
             return true;
         };
-        self.report_failure(id.into(), failure);
+        self.report_failure((&id.top_level()).into(), failure);
         services
             .iter()
             .for_each(|service| self.hold(id, *service, failure));
@@ -143,6 +147,12 @@ impl<'a> Round<'a> {
             .before_failure(id, service)
             .map(part_of)
             .or_else(never_worked)
+    }
+
+    /// For a Service that cannot go on until a person acts.
+    pub fn hold_back(&mut self, service: Prefix, finding: Finding) {
+        self.held.insert(service);
+        self.report(finding);
     }
 
     fn hold(&mut self, id: &ResourceId, prefix: Prefix, failure: &Failure) {

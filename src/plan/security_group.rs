@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::{Draft, label};
+use super::floating::{Side, mirror};
 use super::goal::{Custody, Goal, Goals, Target};
 use super::opening::rules_to_open;
 use super::round::Round;
@@ -17,7 +18,7 @@ const LAST_PRIORITY: u16 = 4095;
 
 type RulesByService = BTreeMap<Prefix, Vec<SecurityRule>>;
 
-pub fn plan<'a>(round: &mut Round<'a>, goals: &Goals<'a>) {
+pub fn plan<'a>(round: &mut Round<'a>, goals: &Goals<'a>, sides: &[Side<'_>]) {
     let topology = round.topology;
     for group in topology.azure.security_groups.values() {
         let (existing, shared) = (ours_in(topology, group), shared_rules::of(group));
@@ -28,6 +29,7 @@ pub fn plan<'a>(round: &mut Round<'a>, goals: &Goals<'a>) {
             group,
             existing,
             shared,
+            twins: mirror::wanted(topology, sides, group),
         }
         .plan();
     }
@@ -50,6 +52,8 @@ struct Planner<'r, 'a> {
     group: &'a SecurityGroup,
     existing: RulesByService,
     shared: Vec<SecurityRule>,
+    /// The rules that the API's floating frontends should have.
+    twins: Vec<SecurityRule>,
 }
 
 impl Planner<'_, '_> {
@@ -57,12 +61,19 @@ impl Planner<'_, '_> {
         let group = self.group;
         let edits = self.collect_edits();
         let services: BTreeSet<Prefix> = edits.keys().copied().collect();
-        let needs_cure = group.resource.has_failed() && !self.existing.is_empty();
-        if (services.is_empty() && !needs_cure) || !self.round.may_write(group.id(), &services) {
+        let needs_cure =
+            group.resource.has_failed() && !(self.existing.is_empty() && self.twins.is_empty());
+        let old_twins = mirror::existing(self.topology, group);
+        let has_twins = old_twins.len() == self.twins.len()
+            && self.twins.iter().all(|twin| old_twins.contains(twin));
+        if (services.is_empty() && has_twins && !needs_cure)
+            || !self.round.may_write(group.id(), &services)
+        {
             return;
         }
         let mut batch = self.round.next_batch(group.id(), services);
         let mut draft = self.compose(edits, &mut batch);
+        draft.replace(&old_twins, &self.twins, "the API, with Floating IP");
         if needs_cure {
             draft.cure_failure();
         }
@@ -124,6 +135,14 @@ impl Planner<'_, '_> {
                     .all(|other| other.priority != same.priority || other.id == same.id)
             };
             rule.priority = same.filter(has_its_own).map_or(0, |same| same.priority);
+            // Azure may spell a service tag otherwise than it was sent.
+            if let Some(same) = same.filter(|same| {
+                same.sources
+                    .join(",")
+                    .eq_ignore_ascii_case(&rule.sources.join(","))
+            }) {
+                rule.sources.clone_from(&same.sources);
+            }
             if !topology.knows_every_node() {
                 rule.destinations
                     .extend(same.into_iter().flat_map(|same| same.destinations.clone()));
@@ -174,7 +193,13 @@ impl Planner<'_, '_> {
 
     /// Takes out of the batch a Service for whose rules there is no room.
     fn compose(&mut self, edits: RulesByService, batch: &mut BTreeSet<Prefix>) -> Draft {
-        let mut taken: BTreeSet<u16> = self.group.rules.iter().map(|rule| rule.priority).collect();
+        let mut taken: BTreeSet<u16> = self
+            .group
+            .rules
+            .iter()
+            .chain(&self.twins)
+            .map(|rule| rule.priority)
+            .collect();
         let mut draft = Draft::new(self.group.resource.body());
         for (prefix, wanted) in edits {
             let fallback = || self.fallback(prefix).filter(|_| !wanted.is_empty());

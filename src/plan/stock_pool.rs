@@ -20,7 +20,12 @@ pub fn plan<'a>(membership: &mut Membership<'_, 'a>, goals: &Goals<'a>) {
             fill(membership, site, lb, pool, tenants);
         }
     }
-    for machine in &membership.topology.machines {
+    let topology = membership.topology;
+    for machine in topology
+        .machines
+        .iter()
+        .filter(|_| !topology.settings.api_only)
+    {
         retire_records(membership, goals, machine);
     }
 }

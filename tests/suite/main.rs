@@ -6,6 +6,7 @@ mod cli;
 mod coexistence;
 mod docs;
 mod field_cases;
+mod floating_ip;
 mod mock_arm;
 #[cfg(target_os = "linux")]
 mod packets;

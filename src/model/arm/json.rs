@@ -117,6 +117,18 @@ pub fn upsert_entry<E: Entry>(body: &mut Value, entry: &E) {
     });
 }
 
+/// Changes one property of an entry that is not ours to write whole.
+pub fn set_property<E: Entry>(body: &mut Value, entry: &E, key: &str, value: Value) {
+    edit_array(body, E::ARRAY, |entries| {
+        if let Some(found) = entries
+            .iter_mut()
+            .find(|old| is_named(old, entry.id().name()))
+        {
+            object(found, "properties").insert(key.to_owned(), value);
+        }
+    });
+}
+
 /// Removes the entries whose names are picked.
 pub fn remove_named(body: &mut Value, array: &str, pick: impl Fn(&str) -> bool) {
     edit_array(body, array, |entries| {

@@ -79,6 +79,12 @@ impl LoadBalancer {
         self.pools.iter().find(|pool| pool.id == *id)
     }
 
+    pub fn frontend_of(&self, rule: &Rule) -> Option<&Frontend> {
+        self.frontends
+            .iter()
+            .find(|frontend| Some(&frontend.id) == rule.frontend.as_ref())
+    }
+
     pub fn rules_on<'a>(&'a self, pool: &'a ResourceId) -> impl Iterator<Item = &'a Rule> {
         self.rules.iter().filter(|rule| rule.pools.contains(pool))
     }

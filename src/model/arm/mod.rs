@@ -17,7 +17,7 @@ use serde_json::Value;
 use super::ResourceId;
 use json::Fields;
 
-pub use json::{Entry, remove_named, set_tag, upsert_entry};
+pub use json::{Entry, remove_named, set_property, set_tag, upsert_entry};
 pub use load_balancer::{
     Exposure, Frontend, LoadBalancer, NatRule, OutboundRule, Pool, Probe, ProbeCheck, Rule,
 };

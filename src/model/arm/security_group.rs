@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::json::{Entry, Fields, entries};
+use super::json::{Entry, Fields, entries, reference_to};
 use super::{Protocol, Resource};
 use crate::model::predict::show_address;
 use crate::model::{Prefix, ResourceId};
@@ -47,6 +47,7 @@ pub struct SecurityRule {
     pub protocol: Option<Protocol>,
     /// Addresses, ranges or service tags. These lists are sorted.
     pub sources: Vec<String>,
+    pub source_groups: Vec<ResourceId>,
     pub source_ports: Vec<String>,
     pub destinations: Vec<String>,
     pub destination_groups: Vec<ResourceId>,
@@ -75,6 +76,7 @@ impl SecurityRule {
             allows: properties.says("access", "Allow"),
             protocol: properties.text("protocol").and_then(Protocol::parse),
             sources: list(SOURCES),
+            source_groups: properties.references("sourceApplicationSecurityGroups"),
             source_ports: list(SOURCE_PORTS),
             destinations: list(DESTINATIONS),
             destination_groups: properties.references("destinationApplicationSecurityGroups"),
@@ -92,14 +94,17 @@ impl Entry for SecurityRule {
 
     fn properties(&self) -> Value {
         let protocol = self.protocol.filter(|protocol| *protocol != Protocol::All);
+        let groups = |ids: &[ResourceId]| {
+            (!ids.is_empty()).then(|| Vec::from_iter(ids.iter().map(|id| reference_to(Some(id)))))
+        };
         let mut properties = json!({
             "description": Some(&self.description).filter(|text| !text.is_empty()),
             "priority": self.priority,
             "direction": "Inbound",
             "access": if self.allows { "Allow" } else { "Deny" },
             "protocol": protocol.map_or("*", Protocol::in_arm),
-            "sourceApplicationSecurityGroups": null,
-            "destinationApplicationSecurityGroups": null,
+            "sourceApplicationSecurityGroups": groups(&self.source_groups),
+            "destinationApplicationSecurityGroups": groups(&self.destination_groups),
         });
         for ([one, many], values) in [
             (SOURCES, &self.sources),
@@ -109,6 +114,7 @@ impl Entry for SecurityRule {
         ] {
             // Azure takes a service tag or `*` only in the singular.
             (properties[one], properties[many]) = match values.as_slice() {
+                [] => (Value::Null, Value::Null),
                 [only] => (json!(only), Value::Null),
                 several => (Value::Null, json!(several)),
             };

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::site::Site;
+use super::target::with_pinned;
 use crate::model::arm::{Entry, Exposure, Frontend, PublicIp, Subnet};
 use crate::model::finding::list;
 use crate::model::intent::{ANNOTATION_PREFIX, public_ip_group};
 use crate::model::names::CLUSTER_UID_TAG;
 use crate::model::ownership::is_stock_made_for;
 use crate::model::{
-    Code, Intent, Listing, Prefix, Problem, ResourceGroup, ResourceId, ResourceKind, Service,
-    ServiceKey, Topology,
+    Code, Entries, Intent, Listing, Prefix, Problem, ResourceGroup, ResourceId, ResourceKind,
+    Service, ServiceKey, Topology,
 };
 
 pub struct Choice {
@@ -325,8 +326,26 @@ impl<'a> Request<'a> {
         let taken_by =
             |key: &ServiceKey| invalid(format!("{what} is in use by Service {key}."), ASK_ANOTHER);
         let Some(holder) = holder else {
-            return address
-                .and_then(|address| self.promised.get(&address))
+            // Its frontend may be gone for the moment, by drift or halfway through a move.
+            let shows_it = |other: &&Service| {
+                other.uid != self.service.uid
+                    && other.wants_address()
+                    && address.is_some_and(|address| other.status().contains(&address))
+            };
+            let is_ours_too =
+                address.is_some_and(|address| self.service.status().contains(&address));
+            let shown_by = self
+                .topology
+                .snapshot
+                .cluster
+                .services
+                .iter()
+                .find(shows_it)
+                .filter(|_| !is_ours_too);
+            let promised_to = address.and_then(|address| self.promised.get(&address).copied());
+            return shown_by
+                .map(|other| &other.key)
+                .or(promised_to)
                 .map_or(Ok(true), |key| Err(taken_by(key)));
         };
         if self.topology.is_api_frontend(holder) {
@@ -342,7 +361,11 @@ impl<'a> Request<'a> {
             (Some(prefix), _) if prefix == self.service.prefix() => {
                 Ok(holder.top_level() == self.site.id)
             }
-            (Some(prefix), _) if ownership.is_leaving(prefix) => Ok(false),
+            (Some(prefix), _)
+                if ownership.is_leaving(prefix) && !self.is_pinned(holder, prefix) =>
+            {
+                Ok(false)
+            }
             (_, Some(other)) => Err(taken_by(&other.key)),
             _ => Err(invalid(
                 format!(
@@ -353,6 +376,16 @@ impl<'a> Request<'a> {
                 ASK_ANOTHER,
             )),
         }
+    }
+
+    /// Whether another's rule keeps this frontend there after its own Service has gone.
+    fn is_pinned(&self, frontend: &ResourceId, prefix: Prefix) -> bool {
+        let lb = self.topology.azure.load_balancer(frontend);
+        lb.is_some_and(|lb| {
+            !with_pinned(self.topology, lb, prefix, Entries::default())
+                .frontends
+                .is_empty()
+        })
     }
 
     fn frontends(&self) -> impl Iterator<Item = &'a Frontend> {

@@ -2,6 +2,8 @@
 //! other steps only work out how to get there.
 
 mod address;
+mod api_port;
+mod conflicts;
 mod handover;
 mod placement;
 pub mod ports;
@@ -14,10 +16,11 @@ use std::rc::Rc;
 
 use super::Round;
 use crate::model::arm::{Exposure, LoadBalancer};
+use crate::model::cluster::FINALIZER;
 use crate::model::intent::{self, PAUSED};
-use crate::model::names::PAUSED_TAG;
+
 use crate::model::ownership::stock_can_serve;
-use crate::model::topology::is_paused;
+use crate::model::topology::{is_paused, paused};
 use crate::model::{Code, Finding, Mode, Object, Owner, Prefix, ResourceId, Service, Topology};
 pub use site::Site;
 use site::Sites;
@@ -121,6 +124,7 @@ impl<'a> Goals<'a> {
             .collect();
         let is_accompanied = |service: &&Service| {
             topology.settings.mode == Mode::Companion
+                && !topology.settings.api_only
                 && ownership.owner(service) == Owner::Stock
                 && service.wants_address()
                 && !self.by_service.contains_key(&service.prefix())
@@ -230,6 +234,11 @@ fn decide_one<'a>(
 ) -> Result<Goal<'a>, Finding> {
     let topology = round.topology;
     let service = topology.ownership.service(prefix);
+    if topology.settings.api_only
+        && !service.is_some_and(|service| is_on_api_port(topology, service))
+    {
+        return Ok(Goal::Keep);
+    }
     if let Some(service) = service.filter(|service| intent::is_paused(service)) {
         let message = format!("The annotation {PAUSED} stops all writes for this Service.");
         let remedy = format!(
@@ -257,6 +266,19 @@ fn decide_one<'a>(
         .into_iter()
         .for_each(|finding| round.report(finding));
     Ok(Goal::Serve(Box::new(target)))
+}
+
+fn is_on_api_port(topology: &Topology<'_>, service: &Service) -> bool {
+    let is_served =
+        service.wants_address() && service.has_finalizer(FINALIZER) && !service.ingress.is_empty();
+    let is_api_port = |number: u16| {
+        topology.azure.all_load_balancers().any(|lb| {
+            lb.rules
+                .iter()
+                .any(|rule| rule.backend_port == number && topology.is_api_rule(lb, rule))
+        })
+    };
+    is_served && service.ports.iter().any(|port| is_api_port(port.port))
 }
 
 fn decide_move<'a>(
@@ -302,16 +324,7 @@ fn check_brake(lb: &LoadBalancer, service: Option<&Service>) -> Result<(), Findi
     if !is_paused(lb) {
         return Ok(());
     }
-    let problem = Code::Paused.because(
-        format!(
-            "The tag {PAUSED_TAG} stops all writes for load balancer {} and its Services.",
-            lb.id().name()
-        ),
-        format!(
-            "az tag update --operation Delete --tags {PAUSED_TAG}=true --resource-id '{}'",
-            lb.id()
-        ),
-    );
+    let problem = paused(lb);
     Err(problem.warning(service.map_or(lb.id().into(), |service| Object::from(&service.key))))
 }
 

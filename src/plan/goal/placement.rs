@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::site::{Site, Sites};
-use crate::model::arm::LoadBalancer;
+use crate::model::arm::{Exposure, LoadBalancer, Sku};
 use crate::model::finding::list;
 use crate::model::intent::LOAD_BALANCER;
 use crate::model::{Code, Intent, Prefix, Problem, Topology};
@@ -14,6 +14,7 @@ pub fn place<'a>(
     prefix: Prefix,
     intent: &Intent,
 ) -> Result<Rc<Site<'a>>, Problem> {
+    check_current_members(topology, prefix)?;
     let exposure = intent.exposure;
     let site = match chosen(topology, prefix, intent)? {
         Some(lb) => sites.get(lb.id(), exposure),
@@ -47,7 +48,50 @@ pub fn place<'a>(
     if site.members.is_empty() {
         return Err(no_backend(topology, &site));
     }
-    Ok(site)
+    check_enforceable(&site, intent)?;
+    let is_leaving = topology
+        .entries_of(prefix)
+        .iter()
+        .any(|(lb, _)| *lb.id() != site.id);
+    match topology.unread_node().filter(|_| is_leaving) {
+        // The node that could not be read may be the one that serves it where it is.
+        Some(problem) => Err(problem),
+        None => Ok(site),
+    }
+}
+
+/// Our pool would lack such members, and the Service might live on them alone.
+fn check_current_members(topology: &Topology<'_>, prefix: Prefix) -> Result<(), Problem> {
+    let mut pools = topology
+        .entries_of(prefix)
+        .iter()
+        .flat_map(|(lb, entries)| {
+            let ids = entries.rules.iter().flat_map(|rule| &rule.pools);
+            ids.filter(|id| !topology.ownership.is_our_pool(id))
+                .filter_map(|id| lb.pool(id))
+        });
+    let Some(pool) = pools.find(|pool| topology.has_strangers(pool)) else {
+        return Ok(());
+    };
+    Err(topology.unread_node().unwrap_or_else(|| Code::NodeCannotJoin.because(
+format!("Pool {} serves it from members that are no Node's plain VM, such as a scale set's. It is left as it is.", pool.id.name()),
+"Leave the Service to the stock provider, with --mode companion.",
+)))
+}
+
+fn check_enforceable(site: &Site<'_>, intent: &Intent) -> Result<(), Problem> {
+    let is_open = site.sku == Sku::Basic && site.exposure == Exposure::Public;
+    let unguarded = site
+        .members
+        .iter()
+        .find(|machine| machine.security_groups.is_empty());
+    match unguarded.filter(|_| is_open && !intent.sources.is_empty()) {
+Some(machine) => Err(Code::InvalidService.because(
+format!("Node {} has no security group to enforce the source ranges, so anyone could connect.", machine.name()),
+format!("Attach a security group to subnet {}.", machine.subnet.id.name()),
+)),
+None => Ok(()),
+}
 }
 
 /// By the Service's annotation, or else by `--load-balancer`.
@@ -62,7 +106,8 @@ fn chosen<'a>(
             .load_balancers
             .iter()
             .filter_map(|id| topology.azure.load_balancer(id));
-        let fitting = by_flag.filter(|lb| lb.exposure() == intent.exposure);
+        let fitting =
+            by_flag.filter(|lb| lb.exposure() == intent.exposure && !topology.settings.api_only);
         return Ok(fitting.min_by_key(|lb| topology.entries_on(lb.id(), prefix).is_none()));
     };
     let is_named = |lb: &&LoadBalancer| {

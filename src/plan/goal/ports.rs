@@ -1,6 +1,7 @@
 //! Port conflicts. At a VM, each rule must yield its own destination address, protocol and port.
 
 use crate::model::arm::{Exposure, LoadBalancer, NatRule, Protocol, Rule};
+use crate::model::floating::Mark;
 use crate::model::{Machine, ResourceId, Topology};
 
 /// A port that a rule or a NAT rule takes on the machines behind it.
@@ -38,10 +39,13 @@ impl PortUse {
         }
     }
 
-    pub fn collides_with(&self, other: &Self) -> bool {
-        let same_port = self.port == other.port || self.port == 0 || other.port == 0;
-        same_port
+    pub fn is_same_port(&self, other: &Self) -> bool {
+        (self.port == other.port || self.port == 0 || other.port == 0)
             && self.protocol.overlaps(other.protocol)
+    }
+
+    pub fn collides_with(&self, other: &Self) -> bool {
+        self.is_same_port(other)
             && self.rule != other.rule
             && match (&self.floating_on, &other.floating_on) {
                 (Some(ours), Some(theirs)) => ours == theirs,
@@ -80,9 +84,20 @@ pub fn uses(
             rule.pools.iter().any(|id| shared.contains(&id))
                 && !topology.ownership.is_egress_rule(rule.id.name())
         });
-        uses.extend(rules.map(|rule| PortUse {
-            is_api: topology.is_api_rule(lb, rule),
-            ..PortUse::of(rule, lb.exposure())
+        uses.extend(rules.map(|rule| {
+            let is_api = topology.is_api_rule(lb, rule);
+            // A switch that is not checked yet may be undone at any moment.
+            let floating = rule.floating && !(is_api && Mark::is_pending(lb));
+            PortUse {
+                is_api,
+                ..PortUse::of(
+                    &Rule {
+                        floating,
+                        ..rule.clone()
+                    },
+                    lb.exposure(),
+                )
+            }
         }));
         let nat_rules = lb.nat_rules.iter().filter(|rule| {
             rule.pool.as_ref().is_some_and(|id| shared.contains(&id))

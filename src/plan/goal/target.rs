@@ -1,23 +1,26 @@
 //! The frontend, rules and probes that one Service should have, with its port conflicts settled.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::rc::Rc;
 
 use super::address::{Promised, Request};
+use super::api_port::node_port_record;
+use super::conflicts::{Contender, Settlement};
 use super::placement::place;
-use super::ports::{PortUse, listeners_at};
+use super::ports::PortUse;
 use super::site::{Site, Sites};
-use crate::model::arm::{
-    Entry, Exposure, Frontend, LoadBalancer, Pool, Probe, ProbeCheck, Protocol, Rule, Sku,
-};
+use crate::model::arm::{Entry, Frontend, LoadBalancer, Probe, ProbeCheck, Protocol, Rule, Sku};
 use crate::model::cluster::FINALIZER;
 use crate::model::intent::Port;
 use crate::model::ownership::prefix_of;
 use crate::model::path::Entrance;
 use crate::model::{
-    Code, Entries, Finding, Intent, OnPortConflict, Prefix, Problem, ResourceId, Service, Severity,
-    Snapshot, Topology,
+    Code, Entries, Finding, Intent, Prefix, Problem, ResourceId, Service, Snapshot, Topology,
 };
+
+const RULES_PER_NIC: usize = 300;
+const RULES_KEPT_FREE: usize = 4;
 
 /// Whose the Service is, once it has reached its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +43,8 @@ pub struct Target<'a> {
     pub address: Option<IpAddr>,
     pub address_is_free: bool,
     pub entries: Entries,
+    /// Rules that may take the place of floating ones without notice, so their way is kept open.
+    pub standby: Vec<Rule>,
 }
 
 impl Target<'_> {
@@ -113,7 +118,7 @@ impl<'a> Targeting<'a> {
         let (topology, prefix) = (self.topology, service.prefix());
         let intent = Intent::of(service)?;
         let site = place(topology, &mut self.sites, prefix, &intent)?;
-        check_site(topology, &site, prefix, &intent)?;
+
         self.aim_at(service, intent, site, Custody::Ours)
     }
 
@@ -146,19 +151,36 @@ impl<'a> Targeting<'a> {
             frontend: choice.frontend,
             address: choice.address,
             address_is_free: choice.is_free,
+            standby: Vec::new(),
         };
         let mut findings = Vec::new();
         for port in target.intent.ports.clone() {
             let probe = probe_for(topology, &target, &port);
             let rule = rule_for(topology, &target, &port, probe.as_ref());
-            let (rule, finding) = self.settle(&target, &port, rule)?;
+            let contender = Contender {
+                topology,
+                target: &target,
+                port: &port,
+                promised: &self.ports,
+            };
+            let Settlement {
+                rule,
+                standby,
+                finding,
+            } = contender.settle(rule)?;
             findings.extend(finding);
             target.entries.rules.push(rule);
             target
                 .entries
                 .probes
                 .extend(probe.filter(|probe| !target.entries.probes.contains(probe)));
+            let record = standby
+                .as_ref()
+                .and_then(|standby| node_port_record(&target, standby));
+            target.entries.probes.extend(record);
+            target.standby.extend(standby);
         }
+        self.check_rule_count(&target)?;
         if let Some(lb) = target.site.existing {
             target.entries = with_pinned(topology, lb, prefix, target.entries);
             if !target.entries.frontends.contains(&target.frontend)
@@ -182,176 +204,32 @@ impl<'a> Targeting<'a> {
         Ok((target, findings))
     }
 
-    /// Keeps the rule floating if it can, and otherwise does as `--on-port-conflict` says.
-    fn settle(
-        &self,
-        target: &Target<'_>,
-        port: &Port,
-        rule: Rule,
-    ) -> Result<(Rule, Option<Finding>), Problem> {
-        self.check_listeners(target, &rule)?;
-        if !target.intent.floating {
-            return Ok((self.to_node_port(target, port, rule)?, None));
-        }
-        let Some(other) = self.collision(target, &rule) else {
-            return Ok((rule, None));
-        };
-        let code = if other.is_api {
-            Code::ApiPortConflict
-        } else {
-            Code::PortConflict
-        };
-        let collides = format!(
-            "{} {} (rule {}) collides with {}, which delivers to the same port on the same nodes",
-            port.protocol,
-            port.number,
-            rule.id.name(),
-            other.describe(),
-        );
-        if self.topology.settings.on_port_conflict == OnPortConflict::Refuse
-            || port.node_port.is_none()
-            || target.custody == Custody::Moving
-        {
-            return Err(code.because(
-                format!("{collides}. An address of its own does not cure that."),
-                "Use another port; or send this one to a NodePort, which clients do not notice, with --on-port-conflict node-port \
-                 or the annotation service.beta.kubernetes.io/azure-disable-load-balancer-floating-ip: \"true\".",
-            ));
-        }
-        let rule = self.to_node_port(target, port, rule)?;
+    /// Past this limit Azure still accepts the rules, and then refuses every NIC that joins.
+    fn check_rule_count(&self, target: &Target<'_>) -> Result<(), Problem> {
         let existing = self.topology.entries_on(&target.site.id, target.prefix);
-        let is_settled = existing.is_some_and(|entries| entries.rules.contains(&rule));
-        let problem = code.because(
-            format!("{collides}. It goes to NodePort {} instead, with Floating IP off.", rule.backend_port),
-            format!("None is needed: clients still connect to port {}, and the other rule stays as it is.", port.number),
-        );
-        let severity = if is_settled {
-            Severity::Note
-        } else {
-            Severity::Warning
-        };
-        Ok((rule, Some(problem.on(&target.service.key, severity))))
-    }
-
-    fn to_node_port(&self, target: &Target<'_>, port: &Port, rule: Rule) -> Result<Rule, Problem> {
-        const REMEDY: &str = "Give the port another nodePort.";
-        let Some(node_port) = port.node_port else {
-            let message = format!(
-                "With Floating IP off, port {} needs a NodePort, and has none.",
-                port.number
-            );
-            return Err(
-                Code::InvalidService.because(message, "Set its nodePort, or leave Floating IP on.")
-            );
-        };
-        if port.protocol == Protocol::Tcp && self.topology.api_ports.contains(&node_port) {
-            let message = format!(
-                "The NodePort of port {} is {node_port}, where the Kubernetes API listens.",
-                port.number
-            );
-            return Err(Code::ApiPortConflict.because(message, REMEDY));
+        if target.entries.rules.len() <= existing.map_or(0, |entries| entries.rules.len()) {
+            return Ok(());
         }
-        let rule = Rule {
-            floating: false,
-            backend_port: node_port,
-            ..rule
-        };
-        match self.collision(target, &rule) {
-            Some(other) => {
-                let message = format!(
-                    "NodePort {node_port} (rule {}) collides with {}.",
-                    rule.id.name(),
-                    other.describe()
-                );
-                Err(Code::PortConflict.because(message, REMEDY))
-            }
-            None => Ok(rule),
-        }
-    }
-
-    fn collision(&self, target: &Target<'_>, rule: &Rule) -> Option<PortUse> {
-        let exposure = target.site.exposure;
-        let wanted = PortUse::of(rule, exposure);
-        let mut others = target.site.port_uses.iter().chain(&self.ports);
-        // The Service's old rules are replaced in the same write as this one is made.
-        let other = others.find(|other| {
-            wanted.collides_with(other) && Prefix::of_name(other.rule.name()) != Some(target.prefix)
-        });
-        let mut siblings = target
-            .entries
-            .rules
-            .iter()
-            .map(|sibling| PortUse::of(sibling, exposure));
-        other
-            .cloned()
-            .or_else(|| siblings.find(|sibling| wanted.collides_with(sibling)))
-    }
-
-    fn check_listeners(&self, target: &Target<'_>, rule: &Rule) -> Result<(), Problem> {
-        let is_foreign = |id: &&ResourceId| {
-            Prefix::of_name(id.name()) != Some(target.prefix)
-                && !self.topology.ownership.is_egress_rule(id.name())
-        };
-        match target
+        let others = target
             .site
-            .existing
-            .and_then(|lb| listeners_at(lb, rule).find(is_foreign))
-        {
-            Some(other) => Err(Code::PortConflict.because(
-                format!(
-                    "Rule {} already listens on {} {} of this Service's frontend.",
-                    other.name(),
-                    rule.protocol,
-                    rule.frontend_port
-                ),
-                "Use another port, or remove that rule.",
-            )),
-            None => Ok(()),
+            .port_uses
+            .iter()
+            .chain(&self.ports)
+            .map(|taken| &taken.rule);
+        let others: BTreeSet<&ResourceId> = others
+            .filter(|id| Prefix::of_name(id.name()) != Some(target.prefix))
+            .collect();
+        // Each node has one SSH rule, not all of them; outbound and egress rules count instead.
+        let is_per_node = |id: &ResourceId| id.as_str().contains("/inboundNatRules/");
+        let count =
+            others.iter().filter(|id| !is_per_node(id)).count() + target.entries.rules.len();
+        if count + RULES_KEPT_FREE <= RULES_PER_NIC {
+            return Ok(());
         }
-    }
-}
-
-fn check_site(
-    topology: &Topology<'_>,
-    site: &Site<'_>,
-    prefix: Prefix,
-    intent: &Intent,
-) -> Result<(), Problem> {
-    let is_open = site.sku == Sku::Basic && site.exposure == Exposure::Public;
-    let unguarded = site
-        .members
-        .iter()
-        .find(|machine| machine.security_groups.is_empty());
-    if let Some(machine) = unguarded.filter(|_| is_open && !intent.sources.is_empty()) {
-        return Err(Code::InvalidService.because(
-            format!("Node {} has no security group to enforce the source ranges, so anyone could connect.", machine.name()),
-            format!("Attach a security group to subnet {}.", machine.subnet.id.name()),
-        ));
-    }
-    let rules = topology
-        .entries_on(&site.id, prefix)
-        .into_iter()
-        .flat_map(|entries| &entries.rules);
-    let mut pools = rules
-        .flat_map(|rule| &rule.pools)
-        .filter(|id| **id != site.pool)
-        .filter_map(|id| site.existing?.pool(id));
-    let has_strangers = |pool: &&Pool| {
-        let known = |id: &ResourceId| topology.azure.nics.contains_key(&id.top_level());
-        let is_machine = |address: &IpAddr| {
-            topology
-                .machines
-                .iter()
-                .any(|machine| machine.address == *address)
-        };
-        !pool.members.iter().all(known) || !pool.addresses.iter().all(is_machine)
-    };
-    match pools.find(has_strangers) {
-        Some(pool) => Err(Code::NodeCannotJoin.because(
-            format!("Pool {} serves this Service from members that masterlb cannot manage, such as a scale set's. It is left as it is.", pool.id.name()),
-            "Leave the Service to the stock provider, with --mode companion.",
-        )),
-        None => Ok(()),
+        Err(Code::InvalidService.because(
+format!("Its ports would bring the nodes to {count} rules. Azure allows {RULES_PER_NIC} for each NIC, NAT and outbound rules included."),
+"Use fewer ports, for example behind one ingress controller.",
+))
     }
 }
 

@@ -144,10 +144,10 @@ fn of_security_group(
     group: &SecurityGroup,
     services: &BTreeSet<Prefix>,
 ) -> Value {
-    let ours = group
-        .rules
-        .iter()
-        .filter(|rule| topology.ownership.security_rule_owner(rule).is_some());
+    let ours = group.rules.iter().filter(|rule| {
+        topology.ownership.security_rule_owner(rule).is_some()
+            || topology.ownership.is_api_twin(rule)
+    });
     let shared = shared_rules::of(group);
     let names: BTreeSet<&str> = ours.chain(&shared).map(|rule| rule.id.name()).collect();
     let mut body = group.resource.body();

@@ -1,20 +1,21 @@
 //! The last check before anything is sent. It knows nothing of what the planner meant: it
 //! compares each change with the snapshot, and holds back any that would break a promise.
 
+mod api_rule;
 mod foreign;
 
 use std::net::IpAddr;
 
 use super::Plan;
 use super::goal::ports::{self, PortUse};
-use crate::model::arm::{Entry, LoadBalancer};
+use crate::model::arm::{Entry, LoadBalancer, Rule};
 use crate::model::cluster::{ADDRESS, ServiceEdit};
 use crate::model::egress::first_cut;
 use crate::model::ownership::prefix_of;
 use crate::model::topology::is_paused;
 use crate::model::{
-    AzureState, AzureWrite, Change, Code, Listing, Object, Path, Prefix, ResourceId, Service,
-    ServiceChange, Topology, Write, intent,
+    AzureState, AzureWrite, Change, Code, Listing, Path, Prefix, ResourceId, ServiceChange,
+    Topology, Write, intent,
 };
 
 /// Why a change may not be sent.
@@ -48,17 +49,16 @@ pub fn screen(topology: &Topology<'_>, mut plan: Plan) -> Plan {
             Ok(()) => plan.changes.push(change),
             Err(Violation::Unconfirmed) => plan.needs_confirmation = true,
             Err(violation) => {
-                let object = match &change.write {
-                    Write::Azure(write) => Object::from(write.id()),
-                    Write::Service(change) => Object::from(&change.key),
-                };
                 let message = format!(
                     "A change was not sent, because {violation}: {}",
                     change.details.join("; ")
                 );
                 let remedy = "This is a fault in masterlb. Please report it, with the output of `masterlb reconcile --dry-run`.";
-                plan.findings
-                    .push(Code::UnsafeChange.because(message, remedy).error(object));
+                plan.findings.push(
+                    Code::UnsafeChange
+                        .because(message, remedy)
+                        .error(change.object()),
+                );
             }
         }
     }
@@ -75,8 +75,42 @@ pub fn check(topology: &Topology<'_>, change: &Change) -> Result<(), Violation> 
     require(!change.services.iter().any(paused), Violation::Paused)?;
     match &change.write {
         Write::Azure(write) => check_azure(topology, write, change),
+        Write::Api(step, write) => api_rule::check(topology, *step, write),
         Write::Service(change) => check_service(topology, change),
+        Write::Orders { orders, .. } => {
+            let is_needed = orders.withdraw.iter().any(|address| {
+                is_floating_api_address(topology, *address) && was_accepted(topology, *address)
+            });
+            require(
+                !is_needed,
+                Violation::Api("the masters would let go of an address whose rule floats"),
+            )
+        }
     }
+}
+
+fn is_floating_api_address(topology: &Topology<'_>, address: IpAddr) -> bool {
+    topology.azure.all_load_balancers().any(|lb| {
+        let has_it = |rule: &&Rule| {
+            lb.frontend_of(rule)
+                .and_then(|frontend| topology.azure.address_of(frontend))
+                == Some(address)
+        };
+        lb.rules
+            .iter()
+            .filter(has_it)
+            .any(|rule| rule.floating && topology.is_api_rule(lb, rule))
+    })
+}
+
+fn was_accepted(topology: &Topology<'_>, address: IpAddr) -> bool {
+    let mut accepted = topology
+        .snapshot
+        .board
+        .iter()
+        .flatten()
+        .flat_map(|board| &board.orders.accept);
+    accepted.any(|frontend| frontend.address == address)
 }
 
 fn require(holds: bool, violation: Violation) -> Result<(), Violation> {
@@ -247,19 +281,19 @@ fn check_addresses(
         prefix_of(*frontend).is_some_and(|prefix| ownership.is_leaving(prefix))
             && !is_kept(&frontend.id)
     });
-    let mut released = dropped
-        .filter_map(|frontend| azure.address_of(frontend))
-        .chain(deleted);
     let services = &topology.snapshot.cluster.services;
-    let published = released.find(|address| {
-        let is_its_own = |service: &&Service| {
-            !service.ingress_is_annotated || Path::at(topology, service, *address).is_some()
-        };
+    let shown_by_holder = dropped.filter_map(|frontend| {
+        let service = ownership.service(prefix_of(frontend)?)?;
+        azure
+            .address_of(frontend)
+            .filter(|address| service.ingress.contains(address))
+    });
+    let shown_by_any = deleted.filter(|address| {
         services
             .iter()
-            .filter(|service| service.ingress.contains(address))
-            .any(|service| is_its_own(&service))
+            .any(|service| service.ingress.contains(address))
     });
+    let published = shown_by_holder.chain(shown_by_any).next();
     published.map_or(Ok(()), |address| Err(Violation::StillPublished(address)))
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use masterlb::controller::Controller;
-use masterlb::mock::{Egress, Layout};
+use masterlb::mock::{Effect, Egress, Fault, Layout};
 use masterlb::model::{Code, Severity};
 use serde_json::json;
 
@@ -173,6 +173,15 @@ async fn an_emptied_api_pool_is_refilled_while_kubernetes_cannot_be_read() {
         false,
     );
     assert!(connect(&world, &api_address(&world), 6443).is_err());
+    // One of them needs three tries, by which time the pool is no longer empty.
+    world.mock.inject(
+        Fault::on(
+            "PUT",
+            &world.layout.masters()[1].nic_id,
+            Effect::bad_request(),
+        )
+        .times(2),
+    );
     let controller = Controller {
         reconciler,
         resync: Duration::from_secs(60),

@@ -3,6 +3,7 @@
 
 mod companion;
 mod exposed;
+mod hazards;
 mod owner;
 mod recorded;
 mod release;

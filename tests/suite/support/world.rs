@@ -1,6 +1,7 @@
 //! A cluster in memory and a mock of Azure, with the real pass between them.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use masterlb::cluster::MemoryCluster;
 use masterlb::config::CloudConfig;
 use masterlb::mock::{Layout, MixedFloatingIp, MockArm, Options};
 use masterlb::model::{Code, Mode, Settings};
-use masterlb::pass::Reconciler;
+use masterlb::pass::{Dialer, Reconciler};
 use serde_json::{Value, json};
 
 use super::judge;
@@ -70,6 +71,16 @@ pub fn assert_status(report: &Report, status: u8) {
     );
 }
 
+/// The mock's addresses lead nowhere, and no test may really connect to them.
+struct Nowhere;
+
+#[async_trait::async_trait]
+impl Dialer for Nowhere {
+    async fn connects(&self, _: SocketAddr) -> bool {
+        false
+    }
+}
+
 impl World {
     pub async fn named(layout: &str) -> Self {
         Self::new(Layout::named(layout).unwrap(), Options::default()).await
@@ -94,6 +105,10 @@ impl World {
 
     /// A newly started masterlb, which remembers nothing.
     pub fn start(&self) -> Reconciler {
+        self.start_with(self.settings.clone())
+    }
+
+    pub fn start_with(&self, settings: Settings) -> Reconciler {
         let mock = &self.mock;
         let connection =
             Connection::for_mock(&mock.cloud_config(), &mock.environment(), mock.ca_pem()).unwrap();
@@ -102,8 +117,8 @@ impl World {
             ..connection
         })
         .unwrap();
-        let mut reconciler =
-            Reconciler::new(arm, Arc::new(self.cluster.clone()), self.settings.clone());
+        let mut reconciler = Reconciler::new(arm, Arc::new(self.cluster.clone()), settings);
+        reconciler.dialer = Arc::new(Nowhere);
         reconciler.pace.poll = Duration::from_millis(10);
         reconciler
     }

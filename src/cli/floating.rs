@@ -1,0 +1,160 @@
+//! `masterlb api-floating-ip`
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use tokio::time::timeout;
+
+use super::{Outcome, Reporting, connect_azure, reconciler, terminal_or_log};
+use crate::audit::Report;
+use crate::audit::report::Verdict;
+use crate::azure::Arm;
+use crate::config::{Flags, Policy};
+use crate::model::floating::Wish;
+use crate::model::{Code, Object, ResourceId, Settings};
+use crate::pass::{Pace, Switcher, Tcp};
+
+/// The way back is complete without Kubernetes, so that gets only this long to answer.
+const KUBERNETES_PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Show each master's readiness, and what `enable` would still do
+    Status {
+        #[command(flatten)]
+        output: super::OutputFlag,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Prepare the masters, switch the API rule, check it, and float Services on that port
+    Enable {
+        #[command(flatten)]
+        reporting: Reporting,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Make the API rule plain again; with --load-balancer this needs no Kubernetes API
+    Disable {
+        /// Also remove others' floating rules on the API's port, and so take down what they serve
+        #[arg(long, env = "MASTERLB_FORCE", value_parser = BoolishValueParser::new())]
+        force: bool,
+        #[command(flatten)]
+        reporting: Reporting,
+        #[command(flatten)]
+        flags: Flags,
+    },
+}
+
+pub(super) async fn run(command: Command) -> Outcome {
+    let (wish, reporting, flags) = match command {
+        Command::Status { output, flags } => (
+            Wish::Float,
+            Reporting {
+                dry_run: true,
+                output,
+            },
+            flags,
+        ),
+        Command::Enable { reporting, flags } => (Wish::FloatAgain, reporting, flags),
+        Command::Disable {
+            force,
+            reporting,
+            flags,
+        } => return reporting.print(&disable(&flags, force, reporting.dry_run).await?),
+    };
+    let (arm, settings) = connect(&flags)?;
+    let mut reconciler = reconciler(arm, &flags, Settings { wish, ..settings }).await?;
+    reporting.print(&reporting.pass(&mut reconciler).await)
+}
+
+fn connect(flags: &Flags) -> Outcome<(Arm, Settings)> {
+    let (arm, settings) = connect_azure(&Policy::default(), flags)?;
+    Ok((
+        arm,
+        Settings {
+            api_only: true,
+            ..settings
+        },
+    ))
+}
+
+async fn disable(flags: &Flags, force: bool, dry_run: bool) -> Outcome<Report> {
+    let (arm, settings) = connect(flags)?;
+    let (ids, api_port) = match flags.load_balancer.is_empty() {
+        true => discover(&arm, flags, &settings).await.map_err(|error| {
+            format!("{error} Give --load-balancer ID, which needs no Kubernetes API.")
+        })?,
+        false => (flags.load_balancer.clone(), flags.api_port),
+    };
+    let progress = terminal_or_log();
+    let mut switcher = Switcher {
+        arm: arm.clone(),
+        dialer: Arc::new(Tcp),
+        progress: Arc::clone(&progress),
+        pace: Pace::default(),
+        made: Vec::new(),
+    };
+    let mut findings = Vec::new();
+    for id in &ids {
+        findings.extend(switcher.disable(id, api_port, force, dry_run).await);
+    }
+    progress.done();
+    let mut report = Report::of_azure_alone(dry_run, findings, switcher.made);
+    if !dry_run && report.verdict() == Verdict::Converged {
+        match tell_kubernetes(arm, flags, settings).await {
+            Some(told) => report.changes.extend(told.changes),
+            None => {
+                let message = "Kubernetes was not reached, so the masters keep the API's address for now. That does no harm.";
+                report.add(
+                    Code::FloatingIpOnHold
+                        .because(message, "None is needed: the next pass tells them.")
+                        .note(Object::Cluster),
+                );
+            }
+        }
+    }
+    Ok(report)
+}
+
+async fn discover(
+    arm: &Arm,
+    flags: &Flags,
+    settings: &Settings,
+) -> Outcome<(Vec<ResourceId>, Option<u16>)> {
+    let mut reconciler = reconciler(arm.clone(), flags, settings.clone())
+        .await
+        .map_err(|error| format!("{error}."))?;
+    let report = reconciler.audit().await;
+    let ids: Vec<ResourceId> = report
+        .api_floating_ip
+        .iter()
+        .filter_map(|side| side.load_balancer.parse().ok())
+        .collect();
+    let cause = report
+        .findings
+        .first()
+        .filter(|_| !report.complete)
+        .map_or("No load balancer carries the API.", |finding| {
+            &finding.message
+        });
+    if ids.is_empty() {
+        return Err(cause.into());
+    }
+    Ok((
+        ids,
+        report
+            .cluster
+            .and_then(|cluster| cluster.api_ports.first().copied()),
+    ))
+}
+
+/// Copies the hold into the orders, lets the agents undo their work, and tidies the security rules.
+async fn tell_kubernetes(arm: Arm, flags: &Flags, settings: Settings) -> Option<Report> {
+    let mut reconciler = reconciler(arm, flags, settings).await.ok()?;
+    timeout(KUBERNETES_PATIENCE, reconciler.cluster().read())
+        .await
+        .ok()?
+        .ok()?;
+    Some(reconciler.converge().await).filter(|report| report.complete)
+}

@@ -1,0 +1,204 @@
+//! With Floating IP, security groups see the frontend's address as the destination. So each rule
+//! that names the masters' addresses gets a twin that names the frontend's: denying ones too, and
+//! in the same order, so that exactly the same clients get in.
+
+use std::collections::BTreeSet;
+use std::ops::{Range, RangeInclusive};
+
+use super::orders::may_float;
+use super::side::{Side, frontend_of};
+use crate::model::arm::{Entry, Exposure, Protocol, Rule, SecurityGroup, SecurityRule};
+use crate::model::flow::{Flow, FrontendAddress, Source};
+use crate::model::ownership::prefix_of;
+use crate::model::{Code, Problem, Topology, names};
+
+const PRIORITIES: RangeInclusive<u16> = 100..=4096;
+
+pub fn existing(topology: &Topology<'_>, group: &SecurityGroup) -> Vec<SecurityRule> {
+    group
+        .rules
+        .iter()
+        .filter(|rule| topology.ownership.is_api_twin(rule))
+        .cloned()
+        .collect()
+}
+
+/// The twins that the group should have. They stay for as long as their address may float.
+pub fn wanted(
+    topology: &Topology<'_>,
+    sides: &[Side<'_>],
+    group: &SecurityGroup,
+) -> Vec<SecurityRule> {
+    let mut twins = Twins::new(topology, group);
+    let mut covered = BTreeSet::new();
+    for side in sides.iter().filter(|side| side.is_engaged()) {
+        if twins.add(side).is_ok() && topology.knows_every_node() {
+            covered.extend(side.frontends.iter().map(|frontend| frontend.address));
+        }
+    }
+    let is_unsure = !matches!(topology.snapshot.board, Some(Ok(_)));
+    let stays = |rule: &SecurityRule| {
+        let mut addresses = rule
+            .destinations
+            .iter()
+            .filter_map(|text| text.parse().ok());
+        is_unsure
+            || addresses.any(|address| !covered.contains(&address) && may_float(topology, address))
+    };
+    let kept: Vec<SecurityRule> = existing(topology, group)
+        .into_iter()
+        .filter(|old| stays(old) && twins.rules.iter().all(|new| new.id != old.id))
+        .collect();
+    [twins.rules, kept].concat()
+}
+
+pub fn of_side(
+    topology: &Topology<'_>,
+    side: &Side<'_>,
+    group: &SecurityGroup,
+) -> Result<Vec<SecurityRule>, Problem> {
+    let mut twins = Twins::new(topology, group);
+    twins.add(side).map(|()| twins.rules)
+}
+
+pub fn is_in_place(topology: &Topology<'_>, side: &Side<'_>, group: &SecurityGroup) -> bool {
+    of_side(topology, side, group)
+        .is_ok_and(|twins| twins.iter().all(|twin| group.rules.contains(twin)))
+}
+
+struct Twins<'a> {
+    topology: &'a Topology<'a>,
+    group: &'a SecurityGroup,
+    rules: Vec<SecurityRule>,
+}
+
+impl<'a> Twins<'a> {
+    fn new(topology: &'a Topology<'a>, group: &'a SecurityGroup) -> Self {
+        Self {
+            topology,
+            group,
+            rules: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, side: &Side<'_>) -> Result<(), Problem> {
+        side.rules
+            .iter()
+            .try_for_each(|rule| self.add_for_rule(side, rule))
+    }
+
+    fn add_for_rule(&mut self, side: &Side<'_>, api: &Rule) -> Result<(), Problem> {
+        let Some(address) =
+            frontend_of(self.topology, side.lb, api).map(|frontend| frontend.address)
+        else {
+            return Ok(());
+        };
+        let floating = Some(FrontendAddress {
+            address,
+            is_public: side.lb.exposure() == Exposure::Public,
+        });
+        let meets = |rule: &SecurityRule, frontend| {
+            let mut behind = side.machines().filter(|machine| {
+                machine
+                    .security_groups
+                    .iter()
+                    .any(|group| group.id() == self.group.id())
+            });
+            behind.any(|machine| {
+                Flow {
+                    source: &Source::Internet,
+                    protocol: Protocol::Tcp,
+                    port: api.backend_port,
+                    machine,
+                    frontend,
+                }
+                .meets(rule)
+            })
+        };
+        let is_for_clients = |rule: &&SecurityRule| {
+            rule.sources != [Source::Probe.to_string()]
+                && prefix_of(*rule).is_none()
+                && !self.topology.ownership.is_api_twin(rule)
+        };
+        let (unchanged, others): (Vec<&SecurityRule>, Vec<&SecurityRule>) = self
+            .group
+            .rules
+            .iter()
+            .filter(is_for_clients)
+            .partition(|rule| meets(rule, floating));
+        let first = self.rules.len();
+        for original in others.into_iter().filter(|rule| meets(rule, None)) {
+            let mut twin = SecurityRule {
+                id: self.group.id().child(
+                    SecurityRule::ARRAY,
+                    &names::api_twin(original.id.name(), address, api.backend_port),
+                ),
+                description: names::api_twin_description(
+                    &self.topology.snapshot.cluster.uid,
+                    original.id.name(),
+                ),
+                protocol: Some(Protocol::Tcp),
+                destinations: vec![address.to_string()],
+                destination_groups: Vec::new(),
+                ports: vec![api.backend_port.to_string()],
+                ..original.clone()
+            };
+            // Only rules with the opposite effect have to stay on the same side of it.
+            let opposed = unchanged
+                .iter()
+                .filter(|rule| rule.allows != twin.allows)
+                .map(|rule| rule.priority);
+            let earlier_twins = self.rules[first..]
+                .iter()
+                .filter(|rule| rule.allows != twin.allows)
+                .map(|rule| rule.priority);
+            let after = opposed
+                .clone()
+                .filter(|priority| *priority < original.priority)
+                .chain(earlier_twins)
+                .max();
+            let before = opposed
+                .filter(|priority| *priority > original.priority)
+                .min();
+            let window = after.map_or(*PRIORITIES.start(), |priority| priority.saturating_add(1))
+                ..before.unwrap_or(PRIORITIES.end() + 1);
+            twin.priority = self
+                .priority_in(window, &twin)
+                .ok_or_else(|| self.no_room(original))?;
+            self.rules.push(twin);
+        }
+        Ok(())
+    }
+
+    /// The one that it has, or else the free one nearest to its original's.
+    fn priority_in(&self, window: Range<u16>, twin: &SecurityRule) -> Option<u16> {
+        let current = self
+            .group
+            .rules
+            .iter()
+            .find(|rule| rule.id == twin.id)
+            .map(|rule| rule.priority);
+        let taken: BTreeSet<u16> = self
+            .group
+            .rules
+            .iter()
+            .chain(&self.rules)
+            .map(|rule| rule.priority)
+            .collect();
+        let free = window.clone().filter(|priority| !taken.contains(priority));
+        current
+            .filter(|priority| window.contains(priority))
+            .or_else(|| free.min_by_key(|priority| priority.abs_diff(twin.priority)))
+    }
+
+    fn no_room(&self, original: &SecurityRule) -> Problem {
+        Code::FloatingIpBlocked.because(
+            format!(
+                "Rule {} of security group {} needs a twin for the API's frontend address, and no priority is free where that would have the same effect.",
+                original.id.name(),
+                self.group.id().name(),
+            ),
+            "Leave a gap between its priority and the next rule's.",
+        )
+    }
+}

@@ -1,0 +1,194 @@
+//! Floating IP on the API's rules. Done naively it drops every new API connection while the probe
+//! stays green, so it goes in this order, a round for each step:
+//!
+//! 1. the masters are told the addresses (`orders`), and each proves that it answers there;
+//! 2. security rules admit the addresses wherever they admit the masters (`mirror`);
+//! 3. one write switches the rules and marks them pending, and the pass checks them (`writes`);
+//! 4. our Services on that port then find no conflict any more, and float too.
+
+pub mod mirror;
+mod orders;
+mod side;
+pub mod writes;
+
+use super::round::Round;
+use crate::model::arm::LoadBalancer;
+use crate::model::finding::list;
+use crate::model::floating::{HoldReason, Mark, Stage, Wish, setback_id};
+use crate::model::topology::{is_paused, paused};
+use crate::model::{Change, Code, Mode, Object, Problem, Severity};
+pub use side::{Phase, Side};
+
+/// How long a member may be unprepared behind a floating rule before the rule is switched back.
+pub const GRACE_SECONDS: u64 = 120;
+
+pub fn plan(round: &mut Round<'_>, sides: &[Side<'_>]) {
+    let topology = round.topology;
+    if topology.settings.mode.is_release() {
+        return topology
+            .load_balancers()
+            .for_each(|lb| leave_behind(round, lb));
+    }
+    let Some(Ok(board)) = &topology.snapshot.board else {
+        return;
+    };
+    if sides.is_empty() && topology.settings.wish != Wish::None {
+        let message = "No load balancer has an IPv4 rule that carries the API to a master.";
+        round.report(
+            Code::FloatingIpBlocked
+                .because(
+                    message,
+                    "None is needed: Services can use the API's port as it is.",
+                )
+                .note(Object::Cluster),
+        );
+    }
+    if let Some(change) = orders::change(topology, board, sides) {
+        round.push(change);
+    }
+    for side in sides {
+        let change = match side.phase {
+            Phase::Off => None,
+            Phase::Preparing => prepare(round, side),
+            Phase::Pending => Some(writes::confirm(side.lb)),
+            Phase::On => supervise(round, side),
+            Phase::Held(reason) => hold(round, side, reason),
+            Phase::Lifting => Mark::on(side.lb).map(|_| writes::unmark(side.lb)),
+        };
+        change
+            .into_iter()
+            .for_each(|change| offer(round, side.lb, change));
+    }
+}
+
+fn offer(round: &mut Round<'_>, lb: &LoadBalancer, change: Change) {
+    if is_paused(lb) {
+        return round.report(paused(lb).error(lb.id()));
+    }
+    if !round.waits_for(lb.id(), []) && round.may_write(&setback_id(lb.id()), &Default::default()) {
+        round.push(change);
+    }
+}
+
+fn prepare(round: &mut Round<'_>, side: &Side<'_>) -> Option<Change> {
+    let topology = round.topology;
+    if topology.settings.wish == Wish::None || !side.is_asked {
+        return None;
+    }
+    if let Some(problem) = side.obstacle(topology) {
+        round.report(problem.error(side.lb.id()));
+        return None;
+    }
+    if report_unready(round, side, "The API rule stays as it is until it does.") {
+        round.await_agents();
+        return None;
+    }
+    let groups = side.security_groups();
+    if groups.iter().any(|group| {
+        round.waits_for(group.id(), [])
+            || group.resource.has_failed()
+            || !mirror::is_in_place(topology, side, group)
+    }) {
+        return None;
+    }
+    round.report(others_rules(side).warning(side.lb.id()));
+    Some(writes::switch(side.lb, &side.rules))
+}
+
+fn supervise(round: &mut Round<'_>, side: &Side<'_>) -> Option<Change> {
+    let snapshot = round.topology.snapshot;
+    if snapshot.settings.wish == Wish::None && !snapshot.settings.api_only {
+        let message = "Its API rule has Floating IP on. masterlb goes on looking after it, although --api-floating-ip is not set.";
+        round.report(
+            Code::ApiRuleFloats
+                .because(
+                    message,
+                    "To switch it off, run `masterlb api-floating-ip disable`.",
+                )
+                .note(side.lb.id()),
+        );
+    }
+    let consequence = "New API connections that reach it may be dropped. After two minutes of this, the rule is switched back.";
+    let is_unready = report_unready(round, side, consequence);
+    let is_overdue = side
+        .unready_since(snapshot)
+        .is_some_and(|since| since.saturating_add(GRACE_SECONDS) <= snapshot.now.as_secs());
+    (is_unready && is_overdue)
+        .then(|| writes::switch_back(side.lb, &side.rules, HoldReason::NotReady, false).change)
+}
+
+fn hold(round: &mut Round<'_>, side: &Side<'_>, reason: HoldReason) -> Option<Change> {
+    let is_wanted = round.topology.settings.wish != Wish::None;
+    let severity = match reason {
+        HoldReason::Disabled => Severity::Note,
+        _ if is_wanted => Severity::Error,
+        _ => Severity::Warning,
+    };
+    round.report(on_hold(reason).on(side.lb.id(), severity));
+    // Where the tag went with the reset, writing it again would only start a war over tags.
+    let says_on = Mark::on(side.lb).is_some_and(|mark| mark.stage == Stage::On);
+    says_on.then(|| writes::switch_back(side.lb, &side.rules, reason, false).change)
+}
+
+/// `release` never touches the API rule: what the agents set up outlives masterlb.
+fn leave_behind(round: &mut Round<'_>, lb: &LoadBalancer) {
+    match Mark::on(lb).map(|mark| mark.stage) {
+        Some(Stage::Hold(_)) if round.topology.settings.mode == Mode::Purge => {
+            offer(round, lb, writes::unmark(lb))
+        }
+        Some(Stage::Pending | Stage::On) => {
+            let message = "Its API rule keeps Floating IP on. Today's masters go on accepting its address, but a new or rebuilt one will drop API connections.";
+            let remedy = "Run `masterlb api-floating-ip disable` before the agents are removed.";
+            round.report(
+                Code::ApiRuleFloats
+                    .because(message, remedy)
+                    .warning(lb.id()),
+            );
+        }
+        _ => {}
+    }
+}
+
+/// Whether there is any.
+fn report_unready(round: &mut Round<'_>, side: &Side<'_>, consequence: &str) -> bool {
+    let addresses = list(side.frontends.iter().map(|frontend| frontend.address));
+    for (member, reason) in side.unready() {
+        let message = format!(
+            "It has not shown that it answers on the API's address {addresses}: {reason}. {consequence}"
+        );
+        let problem = Code::MasterNotReadyForFloatingIp.because(
+            message,
+            "Run `masterlb agent` on it, and see that agent's log.",
+        );
+        round.report(problem.error(member.object()));
+    }
+    side.unready().next().is_some()
+}
+
+fn others_rules(side: &Side<'_>) -> Problem {
+    Code::ForeignFloatingRules.because(
+        format!(
+            "With the API rule floating, others can add floating rules on port {}, as the stock provider does for a Service on it. \
+             Azure may then refuse to make the API rule plain again.",
+            list(side.rules.iter().map(|rule| rule.backend_port)),
+        ),
+        "`masterlb api-floating-ip disable` lists such rules, and removes them only with --force.",
+    )
+}
+
+pub fn on_hold(reason: HoldReason) -> Problem {
+    let cause = match reason {
+        HoldReason::Disabled => "It was disabled.",
+        HoldReason::CheckFailed => {
+            "New connections through the frontend failed while it was on, so it was switched back. A master's firewall may be in the way."
+        }
+        HoldReason::NotReady => "A master was not ready for two minutes, so it was switched back.",
+        HoldReason::Reset => {
+            "Something else made the rule plain again, such as a template's redeployment, Terraform or Cluster API."
+        }
+    };
+    Code::FloatingIpOnHold.because(
+        format!("Floating IP on its API rule is on hold, and Services on the API's port use their NodePorts. {cause}"),
+        "Only `masterlb api-floating-ip enable` lifts the hold.",
+    )
+}

@@ -1,0 +1,276 @@
+//! One load balancer's API rules: where the switch stands, and who behind them is ready for it.
+
+use std::collections::BTreeSet;
+
+use super::mirror;
+use crate::model::arm::{LoadBalancer, Rule, SecurityGroup};
+use crate::model::board::{ApiFrontend, Board, REPORT_LASTS};
+use crate::model::finding::list;
+use crate::model::floating::{HoldReason, Mark, Stage, Wish};
+use crate::model::{Code, Machine, Object, Problem, ResourceId, Snapshot, Topology};
+
+/// Azure's limit on a tag's value.
+const LONGEST_MARK: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Off,
+    Preparing,
+    Pending,
+    On,
+    Held(HoldReason),
+    /// The tag goes first, and the orders after it: a controller that has read the new orders then
+    /// cannot see the old hold, and take the addresses away from under the switch.
+    Lifting,
+}
+
+pub struct Side<'a> {
+    pub lb: &'a LoadBalancer,
+    pub rules: Vec<&'a Rule>,
+    /// One for each rule whose address is known.
+    pub frontends: BTreeSet<ApiFrontend>,
+    pub phase: Phase,
+    /// Its mark in the orders.
+    pub note: Option<Mark>,
+    /// Whether the orders have these frontends.
+    pub is_asked: bool,
+    pub members: Vec<Member<'a>>,
+}
+
+pub struct Member<'a> {
+    /// Or the pool, for those of its members that lead to no Node.
+    pub machine: Result<&'a Machine<'a>, ResourceId>,
+    pub unready: Option<String>,
+}
+
+impl Member<'_> {
+    pub fn object(&self) -> Object {
+        match &self.machine {
+            Ok(machine) => Object::Node(machine.name().to_owned()),
+            Err(id) => id.into(),
+        }
+    }
+}
+
+impl<'a> Side<'a> {
+    /// None at all unless the orders were read.
+    pub fn all(topology: &'a Topology<'a>) -> Vec<Self> {
+        let Some(Ok(board)) = topology
+            .snapshot
+            .board
+            .as_ref()
+            .filter(|_| !topology.settings.mode.is_release())
+        else {
+            return Vec::new();
+        };
+        topology
+            .azure
+            .all_load_balancers()
+            .filter_map(|lb| Self::survey(topology, board, lb))
+            .collect()
+    }
+
+    fn survey(topology: &'a Topology<'a>, board: &Board, lb: &'a LoadBalancer) -> Option<Self> {
+        let (tag, note) = (Mark::on(lb), Mark::in_orders(board, lb.id()));
+        let rules = api_rules(topology, lb, tag.as_ref().or(note.as_ref()));
+        let frontends: BTreeSet<ApiFrontend> = rules
+            .iter()
+            .filter_map(|rule| frontend_of(topology, lb, rule))
+            .collect();
+        let floats = rules.iter().all(|rule| rule.floating);
+        let phase = phase(
+            topology.settings.wish,
+            tag.as_ref().or(note.as_ref()),
+            tag.is_some(),
+            floats,
+        );
+        let is_asked = note
+            .as_ref()
+            .is_some_and(|note| !matches!(note.stage, Stage::Hold(_)))
+            && frontends.is_subset(&board.orders.accept);
+        let mut side = Self {
+            lb,
+            rules,
+            frontends,
+            phase,
+            note,
+            is_asked,
+            members: Vec::new(),
+        };
+        side.members = side.find_members(topology, board);
+        (!side.rules.is_empty()).then_some(side)
+    }
+
+    fn find_members(&self, topology: &'a Topology<'a>, board: &Board) -> Vec<Member<'a>> {
+        let ids: BTreeSet<&ResourceId> = self.rules.iter().flat_map(|rule| &rule.pools).collect();
+        let pools: Vec<_> = ids.into_iter().filter_map(|id| self.lb.pool(id)).collect();
+        // A worker in a shared pool fails the API's probe, so it gets none of its connections.
+        let is_probed = self.rules.iter().all(|rule| rule.probe.is_some());
+        let machines = topology.machines.iter().filter(|machine| {
+            (machine.is_master || !is_probed) && pools.iter().any(|pool| machine.is_in(pool))
+        });
+        let mut members: Vec<Member<'a>> = machines
+            .map(|machine| Member {
+                machine: Ok(machine),
+                unready: self.why_unready(topology.snapshot, board, machine),
+            })
+            .collect();
+        let unready = Some("it has a member that is no Node's primary IP configuration".to_owned());
+        let with_strangers = pools.iter().filter(|pool| topology.has_strangers(pool));
+        members.extend(with_strangers.map(|pool| Member {
+            machine: Err(pool.id.clone()),
+            unready: unready.clone(),
+        }));
+        members
+    }
+
+    fn why_unready(
+        &self,
+        snapshot: &Snapshot,
+        board: &Board,
+        machine: &Machine<'_>,
+    ) -> Option<String> {
+        let Some(report) = board.reports.get(machine.name()).filter(|_| self.is_asked) else {
+            return Some(
+                if self.is_asked {
+                    "its agent has not reported"
+                } else {
+                    "it has not been asked to"
+                }
+                .to_owned(),
+            );
+        };
+        let asked_at = self
+            .note
+            .as_ref()
+            .filter(|note| note.stage == Stage::Wanted)
+            .and_then(|note| note.since);
+        if report.at.abs_diff(snapshot.now.as_secs()) > REPORT_LASTS.as_secs()
+            || asked_at.is_some_and(|at| report.at < at)
+        {
+            return Some("its agent's last report is stale".to_owned());
+        }
+        let errors = list(
+            report
+                .errors
+                .iter()
+                .map(|error| &error[..error.floor_char_boundary(300)]),
+        );
+        let reason = if errors.is_empty() {
+            "its agent has not confirmed it".to_owned()
+        } else {
+            format!("its agent says: {errors}")
+        };
+        (!self.frontends.is_subset(&report.answers)).then_some(reason)
+    }
+
+    pub fn unready(&self) -> impl Iterator<Item = (&Member<'a>, &str)> {
+        self.members
+            .iter()
+            .filter_map(|member| Some((member, member.unready.as_deref()?)))
+    }
+
+    /// While the rules float with a member unready: since when.
+    pub fn unready_since(&self, snapshot: &Snapshot) -> Option<u64> {
+        let noted = self
+            .note
+            .as_ref()
+            .filter(|note| note.stage == Stage::On)
+            .and_then(|note| note.since);
+        self.unready()
+            .next()
+            .map(|_| noted.unwrap_or(snapshot.now.as_secs()))
+    }
+
+    /// Whether the masters should hold its addresses, and the security groups admit them.
+    pub fn is_engaged(&self) -> bool {
+        matches!(self.phase, Phase::Preparing | Phase::Pending | Phase::On)
+    }
+
+    pub fn machines(&self) -> impl Iterator<Item = &'a Machine<'a>> {
+        self.members
+            .iter()
+            .filter_map(|member| member.machine.as_ref().ok().copied())
+    }
+
+    pub fn security_groups(&self) -> Vec<&'a SecurityGroup> {
+        let mut groups: Vec<&SecurityGroup> = self
+            .machines()
+            .flat_map(|machine| machine.security_groups.iter().copied())
+            .collect();
+        groups.sort_by_key(|group| group.id());
+        groups.dedup_by_key(|group| group.id());
+        groups
+    }
+
+    /// What rules the switch out, whatever the agents say.
+    pub fn obstacle(&self, topology: &Topology<'_>) -> Option<Problem> {
+        let blocked =
+            |message: &str, remedy: &str| Some(Code::FloatingIpBlocked.because(message, remedy));
+        if self.frontends.len() < self.rules.len() {
+            return blocked(
+                "The address of the API's frontend could not be read.",
+                "Give masterlb read rights on its public IP.",
+            );
+        }
+        if super::writes::mark_for(Stage::Pending, &self.rules)
+            .to_string()
+            .len()
+            > LONGEST_MARK
+        {
+            return blocked(
+                "The names of the API rules do not fit into one tag.",
+                "Give them shorter names.",
+            );
+        }
+        self.security_groups()
+            .into_iter()
+            .find_map(|group| mirror::of_side(topology, self, group).err())
+    }
+}
+
+/// Beside a plain API rule, a floating one that masterlb did not switch is somebody else's.
+fn api_rules<'a>(
+    topology: &Topology<'_>,
+    lb: &'a LoadBalancer,
+    mark: Option<&Mark>,
+) -> Vec<&'a Rule> {
+    let can_float = |rule: &&Rule| {
+        rule.backend_port != 0
+            && frontend_of(topology, lb, rule).is_none_or(|frontend| frontend.address.is_ipv4())
+    };
+    let all = lb
+        .rules
+        .iter()
+        .filter(|rule| topology.is_api_rule(lb, rule))
+        .filter(can_float);
+    let (ours, others): (Vec<&Rule>, Vec<&Rule>) =
+        all.partition(|rule| !rule.floating || mark.is_some_and(|mark| mark.names(&rule.id)));
+    if ours.is_empty() { others } else { ours }
+}
+
+pub fn frontend_of(topology: &Topology<'_>, lb: &LoadBalancer, rule: &Rule) -> Option<ApiFrontend> {
+    let address = topology.azure.address_of(lb.frontend_of(rule)?)?;
+    Some(ApiFrontend {
+        address,
+        frontend_port: rule.frontend_port,
+        backend_port: rule.backend_port,
+    })
+}
+
+/// `mark` is the tag or, without one, the note in the orders.
+fn phase(wish: Wish, mark: Option<&Mark>, is_tagged: bool, floats: bool) -> Phase {
+    let held = |reason| match wish {
+        Wish::FloatAgain if is_tagged => Phase::Lifting,
+        Wish::FloatAgain => Phase::Preparing,
+        _ => Phase::Held(reason),
+    };
+    match mark.map(|mark| mark.stage) {
+        Some(Stage::Pending) if is_tagged => Phase::Pending,
+        Some(Stage::On) if floats => Phase::On,
+        Some(Stage::On) => held(HoldReason::Reset),
+        Some(Stage::Hold(reason)) => held(reason),
+        None if wish == Wish::None => Phase::Off,
+        Some(Stage::Wanted | Stage::Pending) | None => Phase::Preparing,
+    }
+}

@@ -1,0 +1,194 @@
+//! Settles one port's conflicts: it floats if it can, and otherwise does as `--on-port-conflict` says.
+
+use super::api_port::broader_rule;
+use super::ports::{PortUse, listeners_at};
+use super::target::{Custody, Target};
+use crate::model::arm::{Protocol, Rule};
+use crate::model::intent::{ANNOTATION_PREFIX, Port};
+use crate::model::{
+    Code, Finding, OnPortConflict, Prefix, Problem, ResourceId, Severity, Topology,
+};
+
+pub struct Settlement {
+    pub rule: Rule,
+    /// The same rule on its NodePort, where it floats only because the API rule does.
+    pub standby: Option<Rule>,
+    pub finding: Option<Finding>,
+}
+
+impl From<Rule> for Settlement {
+    fn from(rule: Rule) -> Self {
+        Self {
+            rule,
+            standby: None,
+            finding: None,
+        }
+    }
+}
+
+pub struct Contender<'a> {
+    pub topology: &'a Topology<'a>,
+    /// With the rules of its earlier ports.
+    pub target: &'a Target<'a>,
+    pub port: &'a Port,
+    /// What other Services have been promised in this round.
+    pub promised: &'a [PortUse],
+}
+
+impl Contender<'_> {
+    /// `rule` is the floating one that the port would like.
+    pub fn settle(&self, rule: Rule) -> Result<Settlement, Problem> {
+        self.check_listeners(&rule)?;
+        if !self.target.intent.floating {
+            return Ok(self.on_node_port(rule)?.into());
+        }
+        let what = format!(
+            "{} {} (rule {})",
+            self.port.protocol,
+            self.port.number,
+            rule.id.name()
+        );
+        if let Some(other) = self.collision(&rule) {
+            let code = if other.is_api {
+                Code::ApiPortConflict
+            } else {
+                Code::PortConflict
+            };
+            let cause = format!(
+                "{what} collides with {}, which delivers to the same port on the same nodes.",
+                other.describe()
+            );
+            return self.give_way(rule, code, &cause);
+        }
+        let wanted = PortUse::of(&rule, self.target.site.exposure);
+        let shares_api_port = self
+            .target
+            .site
+            .port_uses
+            .iter()
+            .any(|other| other.is_api && wanted.is_same_port(other));
+        if !shares_api_port || self.target.custody != Custody::Ours {
+            return Ok(rule.into());
+        }
+        if let Some(broader) = broader_rule(self.target, &rule) {
+            let (name, group) = (broader.id.name(), broader.id.top_level());
+            let cause = format!(
+                "{what} is on the API's port, where rule {name} of security group {} would defeat its source ranges.",
+                group.name()
+            );
+            return self.give_way(rule, Code::ApiPortConflict, &cause);
+        }
+        Ok(Settlement {
+            standby: Some(self.on_node_port(rule.clone())?),
+            ..rule.into()
+        })
+    }
+
+    fn give_way(&self, rule: Rule, code: Code, cause: &str) -> Result<Settlement, Problem> {
+        let Self {
+            topology,
+            target,
+            port,
+            ..
+        } = self;
+        if topology.settings.on_port_conflict == OnPortConflict::Refuse
+            || port.node_port.is_none()
+            || target.custody == Custody::Moving
+        {
+            let remedy = format!(
+                "Use another port; or send this one to a NodePort, which clients do not notice, with \
+                 --on-port-conflict node-port or the annotation \
+                 {ANNOTATION_PREFIX}azure-disable-load-balancer-floating-ip: \"true\"."
+            );
+            return Err(code.because(
+                format!("{cause} An address of its own does not cure that."),
+                remedy,
+            ));
+        }
+        let rule = self.on_node_port(rule)?;
+        let existing = topology.entries_on(&target.site.id, target.prefix);
+        let is_settled = existing.is_some_and(|entries| entries.rules.contains(&rule));
+        let problem = code.because(
+format!("{cause} It goes to NodePort {} instead, with Floating IP off.", rule.backend_port),
+format!("None is needed: clients still connect to port {}, and the other rule stays as it is.", port.number),
+);
+        let severity = if is_settled {
+            Severity::Note
+        } else {
+            Severity::Warning
+        };
+        Ok(Settlement {
+            finding: Some(problem.on(&target.service.key, severity)),
+            ..rule.into()
+        })
+    }
+
+    fn on_node_port(&self, rule: Rule) -> Result<Rule, Problem> {
+        const REMEDY: &str = "Give the port another nodePort.";
+        let number = self.port.number;
+        let Some(node_port) = self.port.node_port else {
+            let message = format!(
+                "Port {number} needs a NodePort for a rule with Floating IP off, and has none."
+            );
+            return Err(Code::InvalidService.because(message, "Set its nodePort."));
+        };
+        if self.port.protocol == Protocol::Tcp && self.topology.api_ports.contains(&node_port) {
+            let message = format!(
+                "The NodePort of port {number} is {node_port}, where the Kubernetes API listens."
+            );
+            return Err(Code::ApiPortConflict.because(message, REMEDY));
+        }
+        let rule = Rule {
+            floating: false,
+            backend_port: node_port,
+            ..rule
+        };
+        match self.collision(&rule) {
+            Some(other) => {
+                let (name, other) = (rule.id.name(), other.describe());
+                let message = format!("NodePort {node_port} (rule {name}) collides with {other}.");
+                Err(Code::PortConflict.because(message, REMEDY))
+            }
+            None => Ok(rule),
+        }
+    }
+
+    fn collision(&self, rule: &Rule) -> Option<PortUse> {
+        let (target, exposure) = (self.target, self.target.site.exposure);
+        let wanted = PortUse::of(rule, exposure);
+        let mut others = target.site.port_uses.iter().chain(self.promised);
+        // The Service's old rules are replaced in the same write as this one is made.
+        let other = others.find(|other| wanted.collides_with(other) && !self.is_own(&other.rule));
+        let mut siblings = target
+            .entries
+            .rules
+            .iter()
+            .map(|sibling| PortUse::of(sibling, exposure));
+        other
+            .cloned()
+            .or_else(|| siblings.find(|sibling| wanted.collides_with(sibling)))
+    }
+
+    fn check_listeners(&self, rule: &Rule) -> Result<(), Problem> {
+        let is_foreign = |id: &&ResourceId| {
+            !self.is_own(id) && !self.topology.ownership.is_egress_rule(id.name())
+        };
+        let Some(other) = self
+            .target
+            .site
+            .existing
+            .and_then(|lb| listeners_at(lb, rule).find(is_foreign))
+        else {
+            return Ok(());
+        };
+        let (name, protocol, port) = (other.name(), rule.protocol, rule.frontend_port);
+        Err(Code::PortConflict.because(
+            format!("Rule {name} already listens on {protocol} {port} of this Service's frontend."),
+            "Use another port, or remove that rule.",
+        ))
+    }
+
+    fn is_own(&self, rule: &ResourceId) -> bool {
+        Prefix::of_name(rule.name()) == Some(self.target.prefix)
+    }
+}

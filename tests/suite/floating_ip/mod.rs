@@ -1,0 +1,287 @@
+//! Floating IP on the API rule, with the masters' hosts and agents played here. `packets` has real ones.
+
+mod afterwards;
+mod switch;
+mod way_back;
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use masterlb::audit::Report;
+use masterlb::cluster::Cluster;
+use masterlb::mock::{Control, Layout, MixedFloatingIp, Options, State};
+use masterlb::model::Finding;
+use masterlb::model::board::AgentReport;
+use masterlb::model::floating::Wish;
+use masterlb::pass::{Dialer, Reconciler};
+use serde_json::{Value, json};
+
+use crate::serving::kit::{api_address, api_load_balancer, array, delivery, serve};
+use crate::support::trace::{CLIENT, NEIGHBOUR, Protocol, trace};
+use crate::support::world::{World, assert_status, service};
+
+const TAG: &str = "masterlb-floating-ip";
+
+/// Which VM accepts which frontend address.
+#[derive(Clone, Default)]
+struct Hosts(Arc<Mutex<BTreeSet<(String, String)>>>);
+
+impl Hosts {
+    /// Whether every member that a new connection can end up at would take it.
+    fn answer(&self, state: &State, address: &str, port: u16) -> bool {
+        let client = if address.starts_with("10.") {
+            NEIGHBOUR
+        } else {
+            CLIENT
+        };
+        let accepted = self.0.lock().unwrap();
+        trace(state, client, address, Protocol::Tcp, port).is_ok_and(|deliveries| {
+            deliveries
+                .into_iter()
+                .all(|to| !to.floating || accepted.contains(&(to.vm, to.address)))
+        })
+    }
+
+    fn wipe(&self, vm: &str) {
+        self.0.lock().unwrap().retain(|(host, _)| host != vm);
+    }
+}
+
+struct Traced(Control, Hosts);
+
+#[async_trait]
+impl Dialer for Traced {
+    async fn connects(&self, to: SocketAddr) -> bool {
+        self.1
+            .answer(&self.0.state(), &to.ip().to_string(), to.port())
+    }
+}
+
+struct Site {
+    world: World,
+    hosts: Hosts,
+    /// The masters whose agents run.
+    agents: Vec<String>,
+    /// Those whose agents are content, although connections from outside are dropped.
+    firewalled: Vec<String>,
+}
+
+impl Site {
+    /// With a Service `gateway` on the API's port.
+    async fn new(layout: Layout, mixed_floating_ip: MixedFloatingIp) -> Self {
+        let world = World::new(
+            layout,
+            Options {
+                mixed_floating_ip,
+                ..Options::default()
+            },
+        )
+        .await;
+        serve(&world, service("gateway", &[world.layout.api_port()])).await;
+        let agents = world
+            .layout
+            .masters()
+            .into_iter()
+            .map(|master| master.name)
+            .collect();
+        Self {
+            world,
+            hosts: Hosts::default(),
+            agents,
+            firewalled: Vec::new(),
+        }
+    }
+
+    async fn floating(mixed_floating_ip: MixedFloatingIp) -> Self {
+        let site = Self::new(Layout::default(), mixed_floating_ip).await;
+        assert_status(&site.pass(Wish::Float).await, 0);
+        site.assert_floating(true);
+        site
+    }
+
+    fn start(&self, wish: Wish) -> Reconciler {
+        let mut settings = self.world.settings.clone();
+        (settings.wish, settings.api_only) = (wish, wish == Wish::FloatAgain);
+        let mut reconciler = self.world.start_with(settings);
+        reconciler.dialer = Arc::new(Traced(self.world.mock.control(), self.hosts.clone()));
+        // Three looks for the agents' reports, which come at every turn of `beside_agents`.
+        reconciler.pace.agents = reconciler.pace.poll * 3;
+        reconciler
+    }
+
+    async fn pass(&self, wish: Wish) -> Report {
+        self.beside_agents(self.start(wish).converge()).await
+    }
+
+    async fn beside_agents<T>(&self, work: impl Future<Output = T>) -> T {
+        let agents = async {
+            loop {
+                self.let_agents_act().await;
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = agents => unreachable!(),
+            outcome = work => outcome,
+        }
+    }
+
+    async fn let_agents_act(&self) {
+        let Ok(board) = self.world.cluster.read_board().await else {
+            return;
+        };
+        for name in self.agents.iter().filter(|_| board.has_reports) {
+            let mut accepted = self.hosts.0.lock().unwrap();
+            accepted.retain(|(vm, address)| {
+                vm != name || !board.orders.withdraw.contains(&address.parse().unwrap())
+            });
+            let addresses = board
+                .orders
+                .accept
+                .iter()
+                .map(|frontend| (name.clone(), frontend.address.to_string()));
+            accepted.extend(addresses.filter(|_| !self.firewalled.contains(name)));
+            self.world.cluster.report(
+                name,
+                AgentReport {
+                    at: now(),
+                    answers: board.orders.accept.clone(),
+                    errors: Vec::new(),
+                },
+            );
+        }
+    }
+
+    /// Stops the master's agent, as of five minutes ago.
+    async fn stop_agent(&mut self, name: &str) {
+        self.agents.retain(|running| running != name);
+        let answers = self.world.cluster.read_board().await.unwrap().orders.accept;
+        self.world.cluster.report(
+            name,
+            AgentReport {
+                at: now() - 300,
+                answers,
+                errors: Vec::new(),
+            },
+        );
+    }
+
+    /// Moves the time at which a master was first seen unready two minutes back.
+    async fn let_two_minutes_pass(&self) {
+        let mut board = self.world.cluster.read_board().await.unwrap();
+        for note in board.orders.load_balancers.values_mut() {
+            let (rest, since) = note.split_once("since=").unwrap();
+            *note = format!("{rest}since={}", since.parse::<u64>().unwrap() - 120);
+        }
+        self.world
+            .cluster
+            .write_orders(&board.orders, board.version.as_deref())
+            .await
+            .unwrap();
+    }
+
+    async fn disable(&self, force: bool) -> Vec<Finding> {
+        let id = api_load_balancer(&self.world).parse().unwrap();
+        self.start(Wish::None)
+            .switcher()
+            .disable(&id, None, force, false)
+            .await
+    }
+
+    fn api_answers(&self) -> bool {
+        self.hosts.answer(
+            &self.world.mock.state(),
+            &api_address(&self.world),
+            self.world.layout.api_port(),
+        )
+    }
+
+    /// From now on, after every write.
+    fn demand_that_all_answers(&self) {
+        let (hosts, port) = (self.hosts.clone(), self.world.layout.api_port());
+        let (api, gateway) = (
+            api_address(&self.world),
+            self.world.service("gateway").unwrap(),
+        );
+        self.world.mock.after_write(move |state| {
+            assert!(hosts.answer(state, &api, port), "the API is cut off");
+            assert_eq!(
+                crate::support::judge::served_by(state, &gateway).map(|nodes| nodes.len()),
+                Ok(3)
+            );
+        });
+    }
+
+    #[track_caller]
+    fn assert_floating(&self, floating: bool) {
+        let (world, port) = (&self.world, self.world.layout.api_port());
+        let api = trace(
+            &world.mock.state(),
+            CLIENT,
+            &api_address(world),
+            Protocol::Tcp,
+            port,
+        )
+        .unwrap();
+        assert_eq!(
+            (api[0].floating, delivery(world, "gateway", port).floating),
+            (floating, floating)
+        );
+        assert!(self.api_answers());
+        world.assert_served("gateway");
+    }
+
+    fn tag(&self) -> Value {
+        self.world
+            .mock
+            .state()
+            .get(&api_load_balancer(&self.world))
+            .unwrap()["tags"][TAG]
+            .take()
+    }
+
+    fn edit_load_balancer(&self, edit: impl FnOnce(&mut Value)) {
+        self.world
+            .mock
+            .edit(&api_load_balancer(&self.world), edit)
+            .unwrap();
+    }
+
+    fn add_security_rule(
+        &self,
+        name: &str,
+        priority: u16,
+        access: &str,
+        source: &str,
+        destination: &str,
+    ) {
+        let properties = json!({
+            "priority": priority, "direction": "Inbound", "access": access, "protocol": "Tcp",
+            "sourceAddressPrefix": source, "sourcePortRange": "*",
+            "destinationAddressPrefix": destination, "destinationPortRange": "6443",
+        });
+        let id = format!(
+            "{}/securityRules/{name}",
+            self.world.layout.security_group_id()
+        );
+        self.world
+            .mock
+            .put(&id, json!({ "properties": properties }))
+            .unwrap();
+    }
+}
+
+fn set_api_rule_floating(lb: &mut Value, floating: bool) {
+    let api = array(lb, "loadBalancingRules")
+        .iter_mut()
+        .find(|rule| rule["name"] == "api");
+    api.unwrap()["properties"]["enableFloatingIP"] = json!(floating);
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs()
+}
