@@ -114,6 +114,7 @@ async fn nothing_is_switched_while_the_pool_has_a_member_that_is_no_node() {
 #[tokio::test]
 async fn exactly_the_same_clients_reach_the_api_afterwards() {
     let site = Site::new(Layout::default(), MixedFloatingIp::Refuse).await;
+    site.add_security_rule("probes", 990, "Allow", "AzureLoadBalancer", "*");
     site.add_security_rule("banned", 998, "Deny", "192.0.2.128/25", "10.240.255.0/24");
     site.add_security_rule("allow-api", 1000, "Allow", "192.0.2.0/24", "VirtualNetwork");
     site.add_security_rule("others", 1010, "Deny", "*", "*");
