@@ -60,8 +60,13 @@ impl Api {
         Ok(ApiConnection(stream))
     }
 
-    fn ask(&self) -> io::Result<()> {
+    pub fn ask(&self) -> io::Result<()> {
         self.open()?.ask()
+    }
+
+    /// Connects, and hangs up at once.
+    pub fn knock(&self) -> io::Result<()> {
+        connect(self.at).map(drop)
     }
 
     /// Asks often enough to meet each master.
@@ -100,13 +105,13 @@ type Outcomes = Arc<Mutex<Vec<io::Result<()>>>>;
 
 impl SteadyClients {
     /// The new client stays in the caller's namespace.
-    pub fn add(&mut self, place: &str, api: &Api) {
+    pub fn add(&mut self, place: &str, api: &Api, turn: fn(&Api) -> io::Result<()>) {
         let (api, outcomes, is_over) = (api.clone(), Outcomes::default(), self.is_over.clone());
         let name = format!("the client of {} {place}", api.at);
         self.clients.push((name, outcomes.clone()));
         self.threads.push(thread::spawn(move || {
             let ask = || {
-                let outcome = api.ask();
+                let outcome = turn(&api);
                 outcomes.lock().unwrap().push(outcome);
             };
             thread::scope(|scope| {

@@ -52,7 +52,8 @@ impl Master {
         for file in fs::read_dir(server_files).unwrap().map(Result::unwrap) {
             fs::copy(file.path(), disk.path().join(file.file_name())).unwrap();
         }
-        fs::create_dir_all(disk.path().join("etc/systemd/system")).unwrap();
+        // The sign by which the agent knows that systemd will run its boot unit.
+        fs::create_dir_all(disk.path().join("run/systemd/system")).unwrap();
         let own_url = format!("https://{}:{api_port}", machine.address);
         Self {
             admin: Admin::new(own_url, disk.path()),

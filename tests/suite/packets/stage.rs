@@ -188,11 +188,14 @@ impl Stage {
         }
     }
 
-    /// Clients outside on each frontend, and one on a master, where a kubelet would be.
+    /// Clients outside on each frontend, and one on a master, where a kubelet would be. That one
+    /// only connects: gaining or losing the address cuts a master's own open connections to it.
     pub async fn keep_asking(&self) -> SteadyClients {
         let mut clients = SteadyClients::default();
-        self.apis.iter().for_each(|api| clients.add("outside", api));
-        (self.masters[0].host).within(|| clients.add("on a master", &self.apis[0]));
+        self.apis
+            .iter()
+            .for_each(|api| clients.add("outside", api, Api::ask));
+        (self.masters[0].host).within(|| clients.add("on a master", &self.apis[0], Api::knock));
         clients.until_answered().await;
         clients
     }
