@@ -9,6 +9,7 @@ use super::ownership::prefix_of;
 use super::{AzureState, Ownership, ResourceId};
 
 pub struct Egress<'a> {
+    azure: &'a AzureState,
     nic: &'a Nic,
     subnet: Option<&'a Subnet>,
     pools: Vec<(&'a LoadBalancer, &'a ResourceId)>,
@@ -23,6 +24,7 @@ impl<'a> Egress<'a> {
             (lb.sku == Sku::Standard).then_some((lb, pool))
         };
         Self {
+            azure,
             nic,
             subnet: nic
                 .primary()
@@ -40,6 +42,29 @@ impl<'a> Egress<'a> {
     pub fn leaving(mut self, pool: &ResourceId) -> Self {
         self.pools.retain(|(_, joined)| *joined != pool);
         self
+    }
+
+    /// Whether its connections can leave with this frontend's address as their source.
+    pub fn uses(&self, frontend: &ResourceId) -> bool {
+        let Some(lb) = self
+            .azure
+            .load_balancer(frontend)
+            .filter(|lb| lb.exposure() == Exposure::Public)
+        else {
+            return false;
+        };
+        let is_in = |pool: &ResourceId| self.nic.pools().any(|joined| joined == pool);
+        let mut outbound = lb
+            .outbound_rules
+            .iter()
+            .filter(|rule| rule.frontends.contains(frontend));
+        let mut lending = lb
+            .rules
+            .iter()
+            .filter(|rule| !rule.snat_disabled && rule.frontend.as_ref() == Some(frontend));
+        !self.has_own_way_out()
+            && (outbound.any(|rule| rule.pool.iter().any(is_in))
+                || lending.any(|rule| rule.pools.iter().any(is_in)))
     }
 
     pub fn is_behind_internal(&self) -> bool {
@@ -82,11 +107,13 @@ impl<'a> Egress<'a> {
             let mut rules = lb.outbound_rules.iter();
             rules.any(|rule| rule.pool.as_ref() == Some(pool) && rule.protocol.overlaps(protocol))
         });
-        by_outbound_rule
-            || self
-                .nic
-                .primary()
-                .is_some_and(|config| config.public_ip.is_some())
+        by_outbound_rule || self.has_own_way_out()
+    }
+
+    fn has_own_way_out(&self) -> bool {
+        self.nic
+            .primary()
+            .is_some_and(|config| config.public_ip.is_some())
             || self.subnet.is_some_and(|subnet| subnet.has_nat_gateway)
     }
 

@@ -12,11 +12,11 @@ mod side;
 pub mod writes;
 
 use super::round::Round;
-use crate::model::arm::LoadBalancer;
+use crate::model::arm::{LoadBalancer, SecurityGroup};
 use crate::model::finding::list;
 use crate::model::floating::{HoldReason, Mark, Stage, Wish, setback_id};
 use crate::model::topology::{is_paused, paused};
-use crate::model::{Change, Code, Mode, Object, Problem, Severity};
+use crate::model::{Change, Code, Mode, Object, Problem, Severity, Snapshot};
 pub use side::{Phase, Side};
 
 /// How long a member may be unprepared behind a floating rule before the rule is switched back.
@@ -72,27 +72,46 @@ fn offer(round: &mut Round<'_>, lb: &LoadBalancer, change: Change) {
 
 fn prepare(round: &mut Round<'_>, side: &Side<'_>) -> Option<Change> {
     let topology = round.topology;
-    if topology.settings.wish == Wish::None || !side.is_asked {
-        return None;
-    }
-    if let Some(problem) = side.obstacle(topology) {
+    let is_wanted = topology.settings.wish != Wish::None;
+    if let Some(problem) = side.obstacle(topology).filter(|_| is_wanted) {
         round.report(problem.error(side.lb.id()));
         return None;
     }
-    if report_unready(round, side, "The API rule stays as it is until it does.") {
+    if !side.is_asked {
+        return None;
+    }
+    // Half prepared, the masters that hold the address shut the others out.
+    let is_split = side.lends_address && (1..side.members.len()).contains(&side.unready().count());
+    if is_split && is_overdue(topology.snapshot, side.noted_since(Stage::Wanted)) {
+        return Some(writes::switch_back(side.lb, &[], HoldReason::NotReady, false).change);
+    }
+    let consequence = match is_split {
+        true => {
+            "Nothing is switched. It gets out through that address, so the prepared masters drop its connections to it until it is ready or Floating IP is disabled."
+        }
+        false => "Nothing is switched until it does.",
+    };
+    if !is_wanted {
+        return None;
+    }
+    if report_unready(round, side, consequence) {
         round.await_agents();
         return None;
     }
-    let groups = side.security_groups();
-    if groups.iter().any(|group| {
-        round.waits_for(group.id(), [])
-            || group.resource.has_failed()
-            || !mirror::is_in_place(topology, side, group)
-    }) {
+    let mut is_open = |group: &&SecurityGroup| {
+        !round.waits_for(group.id(), [])
+            && !group.resource.has_failed()
+            && mirror::is_in_place(topology, side, group)
+    };
+    if !side.security_groups().iter().all(&mut is_open) {
         return None;
     }
     round.report(others_rules(side).warning(side.lb.id()));
     Some(writes::switch(side.lb, &side.rules))
+}
+
+fn is_overdue(snapshot: &Snapshot, since: Option<u64>) -> bool {
+    since.is_some_and(|since| since.saturating_add(GRACE_SECONDS) <= snapshot.now.as_secs())
 }
 
 fn supervise(round: &mut Round<'_>, side: &Side<'_>) -> Option<Change> {
@@ -109,12 +128,10 @@ fn supervise(round: &mut Round<'_>, side: &Side<'_>) -> Option<Change> {
         );
     }
     let consequence = "New API connections that reach it may be dropped. After two minutes of this, the rule is switched back.";
-    let is_unready = report_unready(round, side, consequence);
-    let is_overdue = side
-        .unready_since(snapshot)
-        .is_some_and(|since| since.saturating_add(GRACE_SECONDS) <= snapshot.now.as_secs());
-    (is_unready && is_overdue)
-        .then(|| writes::switch_back(side.lb, &side.rules, HoldReason::NotReady, false).change)
+    report_unready(round, side, consequence);
+    let switch_back =
+        || writes::switch_back(side.lb, &side.rules, HoldReason::NotReady, false).change;
+    is_overdue(snapshot, side.unready_since(snapshot)).then(switch_back)
 }
 
 fn hold(round: &mut Round<'_>, side: &Side<'_>, reason: HoldReason) -> Option<Change> {
@@ -182,7 +199,7 @@ pub fn on_hold(reason: HoldReason) -> Problem {
         HoldReason::CheckFailed => {
             "New connections through the frontend failed while it was on, so it was switched back. A master's firewall may be in the way."
         }
-        HoldReason::NotReady => "A master was not ready for two minutes, so it was switched back.",
+        HoldReason::NotReady => "A master was not ready for two minutes, so it was called off.",
         HoldReason::Reset => {
             "Something else made the rule plain again, such as a template's redeployment, Terraform or Cluster API."
         }

@@ -76,6 +76,7 @@ pub fn change(topology: &Topology<'_>, board: &Board, sides: &[Side<'_>]) -> Opt
 fn note(topology: &Topology<'_>, side: &Side<'_>) -> Option<Mark> {
     let snapshot = topology.snapshot;
     match side.phase {
+        Phase::Preparing if !side.is_engaged() => None,
         Phase::Preparing
             if side.is_asked
                 && side

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::mirror;
 use crate::model::arm::{LoadBalancer, Rule, SecurityGroup};
 use crate::model::board::{ApiFrontend, Board, REPORT_LASTS};
+use crate::model::egress::Egress;
 use crate::model::finding::list;
 use crate::model::floating::{HoldReason, Mark, Stage, Wish};
 use crate::model::{Code, Machine, Object, Problem, ResourceId, Snapshot, Topology};
@@ -35,6 +36,11 @@ pub struct Side<'a> {
     /// Whether the orders have these frontends.
     pub is_asked: bool,
     pub members: Vec<Member<'a>>,
+    /// Whether nodes get out through the API's own address. A master that holds an address drops
+    /// whatever comes from it, so a node without it cannot reach the API there.
+    pub lends_address: bool,
+    /// Whether one of those nodes has no agent to prepare it. Then no master is asked.
+    pub has_borrowers: bool,
 }
 
 pub struct Member<'a> {
@@ -96,8 +102,11 @@ impl<'a> Side<'a> {
             note,
             is_asked,
             members: Vec::new(),
+            lends_address: false,
+            has_borrowers: false,
         };
         side.members = side.find_members(topology, board);
+        side.add_borrowers(topology);
         (!side.rules.is_empty()).then_some(side)
     }
 
@@ -124,6 +133,33 @@ impl<'a> Side<'a> {
         members
     }
 
+    fn add_borrowers(&mut self, topology: &'a Topology<'a>) {
+        const REASON: &str = "it gets out through that address, so prepared masters would drop its connections to it";
+        let frontends: Vec<&ResourceId> = self
+            .rules
+            .iter()
+            .filter_map(|rule| rule.frontend.as_ref())
+            .collect();
+        let gets_out_here = |machine: &&Machine<'_>| {
+            frontends
+                .iter()
+                .any(|frontend| Egress::of(machine.nic, topology.azure).uses(frontend))
+        };
+        for machine in topology.machines.iter().filter(gets_out_here) {
+            self.lends_address = true;
+            if self
+                .machines()
+                .all(|member| member.name() != machine.name())
+            {
+                self.has_borrowers = true;
+                self.members.push(Member {
+                    machine: Ok(machine),
+                    unready: Some(REASON.to_owned()),
+                });
+            }
+        }
+    }
+
     fn why_unready(
         &self,
         snapshot: &Snapshot,
@@ -140,13 +176,11 @@ impl<'a> Side<'a> {
                 .to_owned(),
             );
         };
-        let asked_at = self
-            .note
-            .as_ref()
-            .filter(|note| note.stage == Stage::Wanted)
-            .and_then(|note| note.since);
+
         if report.at.abs_diff(snapshot.now.as_secs()) > REPORT_LASTS.as_secs()
-            || asked_at.is_some_and(|at| report.at < at)
+            || self
+                .noted_since(Stage::Wanted)
+                .is_some_and(|at| report.at < at)
         {
             return Some("its agent's last report is stale".to_owned());
         }
@@ -172,19 +206,23 @@ impl<'a> Side<'a> {
 
     /// While the rules float with a member unready: since when.
     pub fn unready_since(&self, snapshot: &Snapshot) -> Option<u64> {
-        let noted = self
-            .note
-            .as_ref()
-            .filter(|note| note.stage == Stage::On)
-            .and_then(|note| note.since);
-        self.unready()
-            .next()
-            .map(|_| noted.unwrap_or(snapshot.now.as_secs()))
+        let since = self
+            .noted_since(Stage::On)
+            .unwrap_or(snapshot.now.as_secs());
+        self.unready().next().map(|_| since)
+    }
+
+    pub fn noted_since(&self, stage: Stage) -> Option<u64> {
+        self.note.as_ref().filter(|note| note.stage == stage)?.since
     }
 
     /// Whether the masters should hold its addresses, and the security groups admit them.
     pub fn is_engaged(&self) -> bool {
-        matches!(self.phase, Phase::Preparing | Phase::Pending | Phase::On)
+        match self.phase {
+            Phase::Preparing => !self.has_borrowers,
+            Phase::Pending | Phase::On => true,
+            Phase::Off | Phase::Held(_) | Phase::Lifting => false,
+        }
     }
 
     pub fn machines(&self) -> impl Iterator<Item = &'a Machine<'a>> {
@@ -207,6 +245,12 @@ impl<'a> Side<'a> {
     pub fn obstacle(&self, topology: &Topology<'_>) -> Option<Problem> {
         let blocked =
             |message: &str, remedy: &str| Some(Code::FloatingIpBlocked.because(message, remedy));
+        if self.has_borrowers {
+            return blocked(
+                "Nodes that are not in the API's pool get out through the API's address. Masters that hold it would drop their connections to the API.",
+                "Give the nodes another way out: a NAT gateway, or an outbound rule on a frontend of its own.",
+            );
+        }
         if self.frontends.len() < self.rules.len() {
             return blocked(
                 "The address of the API's frontend could not be read.",

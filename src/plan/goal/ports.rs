@@ -1,7 +1,7 @@
 //! Port conflicts. At a VM, each rule must yield its own destination address, protocol and port.
 
 use crate::model::arm::{Exposure, LoadBalancer, NatRule, Protocol, Rule};
-use crate::model::floating::Mark;
+use crate::model::floating::{Mark, Stage};
 use crate::model::{Machine, ResourceId, Topology};
 
 /// A port that a rule or a NAT rule takes on the machines behind it.
@@ -86,8 +86,9 @@ pub fn uses(
         });
         uses.extend(rules.map(|rule| {
             let is_api = topology.is_api_rule(lb, rule);
-            // A switch that is not checked yet may be undone at any moment.
-            let floating = rule.floating && !(is_api && Mark::is_pending(lb));
+            // One that is not checked yet, or is on hold, may turn plain at any moment.
+            let floating = rule.floating
+                && !(is_api && Mark::on(lb).is_some_and(|mark| mark.stage != Stage::On));
             PortUse {
                 is_api,
                 ..PortUse::of(

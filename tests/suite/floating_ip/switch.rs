@@ -112,6 +112,50 @@ async fn nothing_is_switched_while_the_pool_has_a_member_that_is_no_node() {
 }
 
 #[tokio::test]
+async fn no_master_is_prepared_while_a_worker_gets_out_through_the_apis_address() {
+    let site = Site::new(Layout::default().with_workers(1), MixedFloatingIp::Refuse).await;
+    let pool = json!({ "id": site.world.layout.api_pool_id() });
+    let join = |nic: &mut Value| {
+        array(
+            &mut nic["properties"]["ipConfigurations"][0],
+            "loadBalancerBackendAddressPools",
+        )
+        .push(pool)
+    };
+    site.world
+        .mock
+        .edit(&site.world.layout.workers()[0].nic_id, join)
+        .unwrap();
+    assert_says(
+        &site.pass(Wish::Float).await,
+        Code::FloatingIpBlocked,
+        "demo-public-lb",
+        &["get out through the API's address"],
+    );
+    assert!(site.world.cluster.orders().accept.is_empty());
+}
+
+#[tokio::test]
+async fn masters_that_share_the_apis_address_are_not_left_half_prepared() {
+    let mut site = Site::new(Layout::default(), MixedFloatingIp::Refuse).await;
+    site.agents.pop();
+    assert_says(
+        &site.pass(Wish::Float).await,
+        Code::MasterNotReadyForFloatingIp,
+        "demo-master-2",
+        &["prepared masters drop"],
+    );
+    site.let_two_minutes_pass().await;
+    finding(
+        &site.pass(Wish::Float).await,
+        Code::FloatingIpOnHold,
+        "demo-public-lb",
+    );
+    site.let_agents_act().await;
+    assert!(site.hosts.0.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
 async fn exactly_the_same_clients_reach_the_api_afterwards() {
     let site = Site::new(Layout::default(), MixedFloatingIp::Refuse).await;
     site.add_security_rule("probes", 990, "Allow", "AzureLoadBalancer", "*");
