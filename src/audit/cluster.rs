@@ -38,8 +38,12 @@ pub fn findings(topology: &Topology<'_>) -> Vec<Finding> {
     }
     for node in cluster.nodes.iter().filter(|node| node.cordoned) {
         let problem = Code::NodeCordoned.because(
-            "It is cordoned. It stays in its pools, and gets traffic for as long as its probes pass.",
-            format!("None is needed. To take it out: kubectl label node {} masterlb.io/exclude=true", node.name),
+            "It is cordoned. It stays in its pools, and gets traffic for as long as its probes \
+             pass.",
+            format!(
+                "None is needed. To take it out: kubectl label node {} masterlb.io/exclude=true",
+                node.name
+            ),
         );
         findings.push(problem.note(Object::Node(node.name.clone())));
     }
@@ -97,7 +101,8 @@ fn orphan(id: &ResourceId, what: &str, is_ours: bool) -> Finding {
         return Code::OrphanedResource.because(message, remedy).warning(id);
     }
     let message = format!(
-        "This {what} is named after a Service that this cluster does not have. It may be another cluster's, so masterlb leaves it."
+        "This {what} is named after a Service that this cluster does not have. It may be another \
+         cluster's, so masterlb leaves it."
     );
     Code::OrphanedResource
         .because(message, "If no cluster uses it, delete it by hand.")

@@ -51,18 +51,33 @@ pub fn missing_masters(
         .masters_load_balancer(lb.exposure())
         .filter(|theirs| theirs.id() != lb.id());
     if let Some(theirs) = masters_lb {
-        message.push_str(&format!(" They can never join it: Azure lets a NIC be in one {} load balancer, and theirs is {}.", lb.exposure(), theirs.id().name()));
+        message.push_str(&format!(
+            " They can never join it: Azure lets a NIC be in one {} load balancer, and theirs is \
+             {}.",
+            lb.exposure(),
+            theirs.id().name()
+        ));
     }
-    const OURS_INSTEAD: &str = "make it a NodePort Service annotated masterlb.io/expose=true; or recreate it with loadBalancerClass: masterlb.io/azure; \
-             or turn the stock service controller off and use --mode owner, which keeps its address.";
+    const OURS_INSTEAD: &str = "make it a NodePort Service annotated masterlb.io/expose=true; or \
+                                recreate it with loadBalancerClass: masterlb.io/azure; or turn \
+                                the stock service controller off and use --mode owner, which \
+                                keeps its address.";
     let remedy = match (topology.ownership.owner(service), masters_lb) {
-(Owner::Masterlb, _) => "masterlb serves it from every master that Azure allows; NodeCannotJoin says why any cannot.".to_owned(),
-(_, Some(theirs)) if lb.exposure() == Exposure::Public && path.is_stranded(topology, theirs) && !topology.settings.move_stranded => {
-format!("Use --move-stranded, which keeps its address; or {OURS_INSTEAD}")
-}
-(_, Some(_)) => format!("To serve it from the masters, {OURS_INSTEAD}"),
-(_, None) => format!("masterlb adds them, unless another finding says why not. Otherwise {OURS_INSTEAD}"),
-};
+        (Owner::Masterlb, _) => "masterlb serves it from every master that Azure allows; \
+                                 NodeCannotJoin says why any cannot."
+            .to_owned(),
+        (_, Some(theirs))
+            if lb.exposure() == Exposure::Public
+                && path.is_stranded(topology, theirs)
+                && !topology.settings.move_stranded =>
+        {
+            format!("Use --move-stranded, which keeps its address; or {OURS_INSTEAD}")
+        }
+        (_, Some(_)) => format!("To serve it from the masters, {OURS_INSTEAD}"),
+        (_, None) => format!(
+            "masterlb adds them, unless another finding says why not. Otherwise {OURS_INSTEAD}"
+        ),
+    };
     let has_others = pool
         .and_then(|pool| lb.pool(pool))
         .is_some_and(|pool| !topology.azure.is_empty(pool));

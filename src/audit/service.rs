@@ -36,8 +36,8 @@ fn incomplete(topology: &Topology<'_>, service: &Service, gap: String) -> Findin
             .because(gap, remedy)
             .error(&service.key);
     }
-    let remedy = "It is the stock provider's: see its Events in `kubectl describe service`. \
-                  That provider repairs nothing until the Service changes.";
+    let remedy = "It is the stock provider's: see its Events in `kubectl describe service`. That \
+                  provider repairs nothing until the Service changes.";
     let is_new =
         service.ingress.is_empty() && service.age(topology.snapshot.now) < STOCK_PATIENCE_SECONDS;
     Code::PathIncomplete.because(gap, remedy).on(
@@ -89,13 +89,15 @@ fn blocked(service: &Service, path: &Path<'_>) -> Option<Finding> {
     let ((first, _), _) = blocks.first()?;
     let remedy = match first {
         Block::Rule(_) => {
-            "Remove or narrow that rule, or give it a priority number above those of masterlb's rules, which start at 500."
+            "Remove or narrow that rule, or give it a priority number above those of masterlb's \
+             rules, which start at 500."
         }
         Block::Default(_) => {
             "Allow that traffic in that group. masterlb does so for its own Services."
         }
         Block::NoGroup => {
-            "Attach a security group to the nodes' subnet or NICs, with rules for what must stay reachable."
+            "Attach a security group to the nodes' subnet or NICs, with rules for what must stay \
+             reachable."
         }
     };
     let each = blocks
@@ -112,7 +114,10 @@ fn no_endpoints(service: &Service) -> Option<Finding> {
     let namespace = &service.key.namespace;
     let problem = Code::NoEndpoints.because(
         "No ready pod is behind it.",
-        format!("See `kubectl get pods -n {namespace}`. Pods run on masters only if they tolerate the master taint."),
+        format!(
+            "See `kubectl get pods -n {namespace}`. Pods run on masters only if they tolerate the \
+             master taint."
+        ),
     );
     (!service.endpoints.any).then(|| problem.warning(&service.key))
 }
@@ -171,7 +176,8 @@ fn leaking(service: &Service, path: &Path<'_>) -> Option<Finding> {
     let remedy = match entrance.exposure {
         Exposure::Public => "Narrow that rule to the addresses that it is meant for.".to_owned(),
         Exposure::Internal => format!(
-            "Set the annotation {ANNOTATION_PREFIX}{DENY_OTHERS}: \"true\", and narrow any rule named here."
+            "Set the annotation {ANNOTATION_PREFIX}{DENY_OTHERS}: \"true\", and narrow any rule \
+             named here."
         ),
     };
     Some(
@@ -191,11 +197,15 @@ fn suspect_probe(service: &Service, path: &Path<'_>) -> Option<Finding> {
     })?;
     let problem = Code::SuspectProbe.because(
         format!(
-            "Probe {} asks port {} for \"/\". Unless that answers 200, which an ingress controller does not, Azure takes every node out.",
+            "Probe {} asks port {} for \"/\". Unless that answers 200, which an ingress \
+             controller does not, Azure takes every node out.",
             probe.id.name(),
             port.port,
         ),
-        format!("Set the annotation {ANNOTATION_PREFIX}azure-load-balancer-health-probe-request-path, for example to /healthz."),
+        format!(
+            "Set the annotation {ANNOTATION_PREFIX}azure-load-balancer-health-probe-request-path, \
+             for example to /healthz."
+        ),
     );
     Some(problem.warning(&service.key))
 }

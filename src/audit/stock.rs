@@ -16,8 +16,10 @@ pub fn findings(topology: &Topology<'_>) -> Vec<Finding> {
     let mut findings = api_pools_at_risk(topology);
     if topology.snapshot.rival_is_running {
         let problem = Code::StockProviderConflict.because(
-            "The mode is owner, but the stock service controller is running. masterlb acts as its companion until it is gone.",
-            "Add -service to --controllers of the controller manager that runs the Azure provider, on every master; or use --mode companion.",
+            "The mode is owner, but the stock service controller is running. masterlb acts as its \
+             companion until it is gone.",
+            "Add -service to --controllers of the controller manager that runs the Azure \
+             provider, on every master; or use --mode companion.",
         );
         findings.push(problem.error(Object::Cluster));
     }
@@ -35,8 +37,10 @@ pub fn findings(topology: &Topology<'_>) -> Vec<Finding> {
 
 fn taken_back(service: &Service) -> Option<Finding> {
     let problem = Code::StockProviderConflict.because(
-        "masterlb served it, and the stock service controller has since claimed it too. masterlb leaves it to that.",
-        "Turn the stock service controller off and use --mode owner, or finish handing back with `masterlb release`.",
+        "masterlb served it, and the stock service controller has since claimed it too. masterlb \
+         leaves it to that.",
+        "Turn the stock service controller off and use --mode owner, or finish handing back with \
+         `masterlb release`.",
     );
     service
         .has_finalizer(FINALIZER)
@@ -56,7 +60,8 @@ fn unclaimed(topology: &Topology<'_>, service: &Service) -> Option<Finding> {
         || (!claimed.is_empty() && age < CLAIMED_WITHIN_SECONDS);
     let is_waiting = service.ingress.is_empty() && !service.has_finalizer(STOCK_FINALIZER);
     let problem = Code::NoServiceController.because(
-        "It has no class, so companion mode leaves it to the stock service controller, and none has taken it up.",
+        "It has no class, so companion mode leaves it to the stock service controller, and none \
+         has taken it up.",
         "If the stock service controller is off or absent, use --mode owner.",
     );
     (is_waiting && !may_be_queued && !snapshot.rival_is_running)

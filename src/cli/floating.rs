@@ -105,7 +105,8 @@ async fn disable(flags: &Flags, force: bool, dry_run: bool) -> Outcome<Report> {
         match tell_kubernetes(arm, flags, settings).await {
             Some(told) => report.changes.extend(told.changes),
             None => {
-                let message = "Kubernetes was not reached, so the masters keep the API's address for now. That does no harm.";
+                let message = "Kubernetes was not reached, so the masters keep the API's address \
+                               for now. That does no harm.";
                 report.add(
                     Code::FloatingIpOnHold
                         .because(message, "None is needed: the next pass tells them.")

@@ -74,12 +74,10 @@ pub async fn run(args: Args) -> Outcome {
     let [cloud_config, environment, ca, nodes] =
         [files.cloud_config, files.environment, files.ca, files.nodes].map(quoted);
     print(&format!(
-        "# The mock of Azure is listening at {url}. To use it:\n\
-         export MASTERLB_CLOUD_CONFIG={cloud_config}\n\
-         export AZURE_ENVIRONMENT_FILEPATH={environment}\n\
-         export SSL_CERT_FILE={ca}\n\
-         export MASTERLB_API_PORT={port}\n\
-         # Its Nodes, for a test cluster: kubectl create -f {nodes}\n",
+        "# The mock of Azure is listening at {url}. To use it:\nexport \
+         MASTERLB_CLOUD_CONFIG={cloud_config}\nexport \
+         AZURE_ENVIRONMENT_FILEPATH={environment}\nexport SSL_CERT_FILE={ca}\nexport \
+         MASTERLB_API_PORT={port}\n# Its Nodes, for a test cluster: kubectl create -f {nodes}\n",
         url = mock.url(),
         port = layout.api_port(),
     ))?;

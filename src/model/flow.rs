@@ -92,10 +92,16 @@ pub enum Block {
 impl fmt::Display for Block {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Rule(id) => write!(f, "rule {} of security group {} denies it", id.name(), id.top_level().name()),
+            Self::Rule(id) => write!(
+                f,
+                "rule {} of security group {} denies it",
+                id.name(),
+                id.top_level().name()
+            ),
             Self::Default(id) => write!(f, "no rule of security group {} allows it", id.name()),
             Self::NoGroup => f.write_str(
-                "there is no security group, and without one a Standard load balancer admits nothing",
+                "there is no security group, and without one a Standard load balancer admits \
+                 nothing",
             ),
         }
     }

@@ -98,7 +98,8 @@ impl Stray {
     pub fn remedy(&self) -> &'static str {
         match self {
             Self::NoProviderId | Self::NotAzure(_) => {
-                "Register the node with the kubelet flag --provider-id=azure:// followed by its VM's resource ID."
+                "Register the node with the kubelet flag --provider-id=azure:// followed by its \
+                 VM's resource ID."
             }
             Self::InScaleSet => {
                 "Serve from plain VMs; label this node masterlb.io/exclude=true to silence this."

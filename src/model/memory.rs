@@ -64,13 +64,15 @@ impl FailureKind {
     pub fn remedy(self) -> &'static str {
         match self {
             Self::Rejected => {
-                "Remove the cause that Azure names. Editing the Service makes masterlb try again at once."
+                "Remove the cause that Azure names. Editing the Service makes masterlb try again \
+                 at once."
             }
             Self::Denied => {
                 "Correct masterlb's credential, or give its identity the right that Azure names."
             }
             Self::Throttled => {
-                "masterlb waits as long as Azure asks. If this lasts, look for another heavy user of the same identity."
+                "masterlb waits as long as Azure asks. If this lasts, look for another heavy user \
+                 of the same identity."
             }
             Self::Overtaken | Self::Undone => {
                 "Find what else keeps writing to this resource; Azure's activity log names it."
@@ -79,7 +81,8 @@ impl FailureKind {
                 "Run this where the API's frontend can be reached, and when it is healthy."
             }
             Self::Passing => {
-                "Try again, as `masterlb run` does by itself. If this lasts, check the way to Azure."
+                "Try again, as `masterlb run` does by itself. If this lasts, check the way to \
+                 Azure."
             }
         }
     }

@@ -241,8 +241,8 @@ impl fmt::Display for ResourceId {
 mod tests {
     use super::*;
 
-    const POOL: &str = "/subscriptions/s/resourceGroups/rg01/providers/Microsoft.Network\
-                        /loadBalancers/lb/backendAddressPools/pool";
+    const POOL: &str = "/subscriptions/s/resourceGroups/rg01/providers/Microsoft.Network/\
+                        loadBalancers/lb/backendAddressPools/pool";
 
     #[test]
     fn spellings_of_one_id_are_equal() {

@@ -311,7 +311,8 @@ fn stand_down(snapshot: &mut Snapshot) {
 
 fn was_emptied(pool: &ResourceId) -> Finding {
     let message = format!(
-        "The API's pool {} was emptied, most likely by the stock provider. masterlb put the masters back.",
+        "The API's pool {} was emptied, most likely by the stock provider. masterlb put the \
+         masters back.",
         pool.name()
     );
     let remedy = "It will happen again at the provider's next sync: see ApiPoolAtRisk.";

@@ -209,7 +209,11 @@ impl Switcher {
 
 fn foreign_rules(lb: &ResourceId, rules: &[ResourceId]) -> Option<Finding> {
     let problem = Code::ForeignFloatingRules.because(
-        format!("These floating rules on the API's port are not masterlb's, and collide with a plain API rule: {}.", list(rules.iter().map(ResourceId::name))),
+        format!(
+            "These floating rules on the API's port are not masterlb's, and collide with a plain \
+             API rule: {}.",
+            list(rules.iter().map(ResourceId::name))
+        ),
         "--force removes them, which takes down what they serve.",
     );
     (!rules.is_empty()).then(|| problem.warning(lb))

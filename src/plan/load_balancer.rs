@@ -409,9 +409,12 @@ impl<'a> Planner<'_, 'a> {
     fn report_egress_hold(&mut self, prefix: Prefix, nic: &str) {
         let lb = self.site.id.name();
         let problem = Code::EgressAddressMoves.because(
-format!("Its rules on load balancer {lb} stay as they are: they are the only way out for {nic}."),
-"Give the subnet a NAT gateway.",
-);
+            format!(
+                "Its rules on load balancer {lb} stay as they are: they are the only way out for \
+                 {nic}."
+            ),
+            "Give the subnet a NAT gateway.",
+        );
         let service = self.topology.ownership.service(prefix);
         self.round.hold_back(
             prefix,

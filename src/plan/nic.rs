@@ -97,8 +97,9 @@ impl<'a> Membership<'_, 'a> {
     fn report_moved_egress(&mut self, site: &Site<'a>) {
         let problem = Code::EgressAddressMoves.because(
             format!(
-                "A Standard load balancer ends the default outbound access of {}. They get out through the addresses \
-                 of the Services on {} instead, which change as Services come and go.",
+                "A Standard load balancer ends the default outbound access of {}. They get out \
+                 through the addresses of the Services on {} instead, which change as Services \
+                 come and go.",
                 list(site.snat_users.iter().map(|machine| machine.name())),
                 site.id.name(),
             ),
@@ -200,7 +201,8 @@ impl<'a> Membership<'_, 'a> {
         if let Some(protocol) = egress().lost_in(&egress().joining(lb, &site.pool)) {
             if !self.topology.ownership.is_our_pool(&site.pool) {
                 let reason = format!(
-                    "it has only default outbound access, and the stock provider's rules would give it no way out for {protocol}"
+                    "it has only default outbound access, and the stock provider's rules would \
+                     give it no way out for {protocol}"
                 );
                 let remedy = format!(
                     "Give subnet {} a NAT gateway, or the VM a public IP.",

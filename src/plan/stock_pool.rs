@@ -83,15 +83,21 @@ fn report_evictions(
 ) {
     let topology = membership.topology;
     let message = format!(
-        "masterlb put {} into pool {} of load balancer {}, and the stock provider keeps taking them out. masterlb now waits \
-         an hour or more, or until their labels change. If an installer puts the labels back, use --mode owner or our class.",
+        "masterlb put {} into pool {} of load balancer {}, and the stock provider keeps taking \
+         them out. masterlb now waits an hour or more, or until their labels change. If an \
+         installer puts the labels back, use --mode owner or our class.",
         list(evicted.iter().map(|machine| machine.name())),
         pool.id.name(),
         pool.id.top_level().name(),
     );
-    let remedy = match evicted.iter().any(|machine| machine.node.eviction_labels().next().is_some()) {
+    let remedy = match evicted
+        .iter()
+        .any(|machine| machine.node.eviction_labels().next().is_some())
+    {
         true => unlabel_command(evicted),
-        false => "Turn the stock service controller off and use --mode owner, or give the Service our class.".to_owned(),
+        false => "Turn the stock service controller off and use --mode owner, or give the Service \
+                  our class."
+            .to_owned(),
     };
     let severity = if topology.azure.is_empty(pool) {
         Severity::Error

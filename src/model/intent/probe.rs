@@ -92,8 +92,12 @@ pub fn health_check(
     let annotations = Annotations(service);
     let needs = |what: &str| {
         Code::InvalidService.because(
-            format!("Port {} has no {what} for Azure's health probe to check.", port.port),
-            "Let Kubernetes allocate one: remove spec.allocateLoadBalancerNodePorts, or set nodePort.",
+            format!(
+                "Port {} has no {what} for Azure's health probe to check.",
+                port.port
+            ),
+            "Let Kubernetes allocate one: remove spec.allocateLoadBalancerNodePorts, or set \
+             nodePort.",
         )
     };
     if service.has_node_health_check() {
@@ -107,9 +111,13 @@ pub fn health_check(
     }
     if protocol == Protocol::Udp && service.local_traffic {
         return Err(Code::InvalidService.because(
-format!("Azure cannot probe UDP port {} of a NodePort Service, so nodes without a pod would get its traffic.", port.port),
-"Set externalTrafficPolicy: Cluster.",
-));
+            format!(
+                "Azure cannot probe UDP port {} of a NodePort Service, so nodes without a pod \
+                 would get its traffic.",
+                port.port
+            ),
+            "Set externalTrafficPolicy: Cluster.",
+        ));
     }
     if protocol == Protocol::Udp {
         return Ok(None);

@@ -194,7 +194,8 @@ impl<'a> Twins<'a> {
     fn no_room(&self, original: &SecurityRule) -> Problem {
         Code::FloatingIpBlocked.because(
             format!(
-                "Rule {} of security group {} needs a twin for the API's frontend address, and no priority is free where that would have the same effect.",
+                "Rule {} of security group {} needs a twin for the API's frontend address, and no \
+                 priority is free where that would have the same effect.",
                 original.id.name(),
                 self.group.id().name(),
             ),

@@ -87,7 +87,8 @@ fn prepare(round: &mut Round<'_>, side: &Side<'_>) -> Option<Change> {
     }
     let consequence = match is_split {
         true => {
-            "Nothing is switched. It gets out through that address, so the prepared masters drop its connections to it until it is ready or Floating IP is disabled."
+            "Nothing is switched. It gets out through that address, so the prepared masters drop \
+             its connections to it until it is ready or Floating IP is disabled."
         }
         false => "Nothing is switched until it does.",
     };
@@ -117,7 +118,8 @@ fn is_overdue(snapshot: &Snapshot, since: Option<u64>) -> bool {
 fn supervise(round: &mut Round<'_>, side: &Side<'_>) -> Option<Change> {
     let snapshot = round.topology.snapshot;
     if snapshot.settings.wish == Wish::None && !snapshot.settings.api_only {
-        let message = "Its API rule has Floating IP on. masterlb goes on looking after it, although --api-floating-ip is not set.";
+        let message = "Its API rule has Floating IP on. masterlb goes on looking after it, \
+                       although --api-floating-ip is not set.";
         round.report(
             Code::ApiRuleFloats
                 .because(
@@ -127,7 +129,8 @@ fn supervise(round: &mut Round<'_>, side: &Side<'_>) -> Option<Change> {
                 .note(side.lb.id()),
         );
     }
-    let consequence = "New API connections that reach it may be dropped. After two minutes of this, the rule is switched back.";
+    let consequence = "New API connections that reach it may be dropped. After two minutes of \
+                       this, the rule is switched back.";
     report_unready(round, side, consequence);
     let switch_back =
         || writes::switch_back(side.lb, &side.rules, HoldReason::NotReady, false).change;
@@ -154,7 +157,8 @@ fn leave_behind(round: &mut Round<'_>, lb: &LoadBalancer) {
             offer(round, lb, writes::unmark(lb))
         }
         Some(Stage::Pending | Stage::On) => {
-            let message = "Its API rule keeps Floating IP on. Today's masters go on accepting its address, but a new or rebuilt one will drop API connections.";
+            let message = "Its API rule keeps Floating IP on. Today's masters go on accepting its \
+                           address, but a new or rebuilt one will drop API connections.";
             let remedy = "Run `masterlb api-floating-ip disable` before the agents are removed.";
             round.report(
                 Code::ApiRuleFloats
@@ -171,7 +175,8 @@ fn report_unready(round: &mut Round<'_>, side: &Side<'_>, consequence: &str) -> 
     let addresses = list(side.frontends.iter().map(|frontend| frontend.address));
     for (member, reason) in side.unready() {
         let message = format!(
-            "It has not shown that it answers on the API's address {addresses}: {reason}. {consequence}"
+            "It has not shown that it answers on the API's address {addresses}: {reason}. \
+             {consequence}"
         );
         let problem = Code::MasterNotReadyForFloatingIp.because(
             message,
@@ -185,8 +190,9 @@ fn report_unready(round: &mut Round<'_>, side: &Side<'_>, consequence: &str) -> 
 fn others_rules(side: &Side<'_>) -> Problem {
     Code::ForeignFloatingRules.because(
         format!(
-            "With the API rule floating, others can add floating rules on port {}, as the stock provider does for a Service on it. \
-             Azure may then refuse to make the API rule plain again.",
+            "With the API rule floating, others can add floating rules on port {}, as the stock \
+             provider does for a Service on it. Azure may then refuse to make the API rule plain \
+             again.",
             list(side.rules.iter().map(|rule| rule.backend_port)),
         ),
         "`masterlb api-floating-ip disable` lists such rules, and removes them only with --force.",
@@ -197,15 +203,20 @@ pub fn on_hold(reason: HoldReason) -> Problem {
     let cause = match reason {
         HoldReason::Disabled => "It was disabled.",
         HoldReason::CheckFailed => {
-            "New connections through the frontend failed while it was on, so it was switched back. A master's firewall may be in the way."
+            "New connections through the frontend failed while it was on, so it was switched back. \
+             A master's firewall may be in the way."
         }
         HoldReason::NotReady => "A master was not ready for two minutes, so it was called off.",
         HoldReason::Reset => {
-            "Something else made the rule plain again, such as a template's redeployment, Terraform or Cluster API."
+            "Something else made the rule plain again, such as a template's redeployment, \
+             Terraform or Cluster API."
         }
     };
     Code::FloatingIpOnHold.because(
-        format!("Floating IP on its API rule is on hold, and Services on the API's port use their NodePorts. {cause}"),
+        format!(
+            "Floating IP on its API rule is on hold, and Services on the API's port use their \
+             NodePorts. {cause}"
+        ),
         "Only `masterlb api-floating-ip enable` lifts the hold.",
     )
 }

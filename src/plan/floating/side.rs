@@ -134,7 +134,8 @@ impl<'a> Side<'a> {
     }
 
     fn add_borrowers(&mut self, topology: &'a Topology<'a>) {
-        const REASON: &str = "it gets out through that address, so prepared masters would drop its connections to it";
+        const REASON: &str = "it gets out through that address, so prepared masters would drop \
+                              its connections to it";
         let frontends: Vec<&ResourceId> = self
             .rules
             .iter()
@@ -247,8 +248,10 @@ impl<'a> Side<'a> {
             |message: &str, remedy: &str| Some(Code::FloatingIpBlocked.because(message, remedy));
         if self.has_borrowers {
             return blocked(
-                "Nodes that are not in the API's pool get out through the API's address. Masters that hold it would drop their connections to the API.",
-                "Give the nodes another way out: a NAT gateway, or an outbound rule on a frontend of its own.",
+                "Nodes that are not in the API's pool get out through the API's address. Masters \
+                 that hold it would drop their connections to the API.",
+                "Give the nodes another way out: a NAT gateway, or an outbound rule on a frontend \
+                 of its own.",
             );
         }
         if self.frontends.len() < self.rules.len() {

@@ -168,8 +168,14 @@ pub fn find_api_rules(lb: &LoadBalancer, api_port: Option<u16>) -> Result<Vec<&R
         < rules.len()
     {
         return Err(Code::InvalidSettings.because(
-            format!("Any of the rules {} of load balancer {name} could be the API's.", list(rules.iter().map(|rule| rule.id.name()))),
-            format!("Name it in the load balancer's tag {TAG}, as \"on rules=NAME\", and run this again."),
+            format!(
+                "Any of the rules {} of load balancer {name} could be the API's.",
+                list(rules.iter().map(|rule| rule.id.name()))
+            ),
+            format!(
+                "Name it in the load balancer's tag {TAG}, as \"on rules=NAME\", and run this \
+                 again."
+            ),
         ));
     }
     Ok(rules)

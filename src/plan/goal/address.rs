@@ -72,12 +72,17 @@ impl<'a> Request<'a> {
 
     fn public_ip_group(&self) -> Result<ResourceGroup, Problem> {
         let home = &self.topology.home.group;
-        let group = home.sibling(public_ip_group(self.service).unwrap_or(home.name())).map_err(|error| {
-            invalid(
-                format!("In the annotation {ANNOTATION_PREFIX}azure-load-balancer-resource-group, {error}."),
-                "Give the name of the resource group that holds the public IP.",
-            )
-        })?;
+        let group = home
+            .sibling(public_ip_group(self.service).unwrap_or(home.name()))
+            .map_err(|error| {
+                invalid(
+                    format!(
+                        "In the annotation {ANNOTATION_PREFIX}azure-load-balancer-resource-group, \
+                         {error}."
+                    ),
+                    "Give the name of the resource group that holds the public IP.",
+                )
+            })?;
         let listing = Listing {
             group: group.clone(),
             kind: ResourceKind::PublicIp,
@@ -105,7 +110,10 @@ impl<'a> Request<'a> {
         found.map(Some).ok_or_else(|| {
             invalid(
                 format!("Resource group {} has no public IP {asked}.", group.name()),
-                format!("Create it, or name its group in the annotation {ANNOTATION_PREFIX}azure-load-balancer-resource-group."),
+                format!(
+                    "Create it, or name its group in the annotation \
+                     {ANNOTATION_PREFIX}azure-load-balancer-resource-group."
+                ),
             )
         })
     }
@@ -149,7 +157,8 @@ impl<'a> Request<'a> {
                     group.name()
                 ),
                 format!(
-                    "Create the public IP there, and name it in the annotation {ANNOTATION_PREFIX}azure-pip-name."
+                    "Create the public IP there, and name it in the annotation \
+                     {ANNOTATION_PREFIX}azure-pip-name."
                 ),
             ));
         }
@@ -206,7 +215,8 @@ impl<'a> Request<'a> {
                     list(&subnet.ranges)
                 ),
                 format!(
-                    "Ask for one in that range, or set the annotation {ANNOTATION_PREFIX}azure-load-balancer-internal-subnet."
+                    "Ask for one in that range, or set the annotation \
+                     {ANNOTATION_PREFIX}azure-load-balancer-internal-subnet."
                 ),
             ));
         }
@@ -351,7 +361,8 @@ impl<'a> Request<'a> {
         if self.topology.is_api_frontend(holder) {
             return Err(invalid(
                 format!(
-                    "{what} is the Kubernetes API's. Nodes would bind it for this Service, and could lose the API."
+                    "{what} is the Kubernetes API's. Nodes would bind it for this Service, and \
+                     could lose the API."
                 ),
                 ASK_ANOTHER,
             ));

@@ -73,7 +73,8 @@ impl Contender<'_> {
         if let Some(broader) = broader_rule(self.target, &rule) {
             let (name, group) = (broader.id.name(), broader.id.top_level());
             let cause = format!(
-                "{what} is on the API's port, where rule {name} of security group {} would defeat its source ranges.",
+                "{what} is on the API's port, where rule {name} of security group {} would defeat \
+                 its source ranges.",
                 group.name()
             );
             return self.give_way(rule, Code::ApiPortConflict, &cause);
@@ -96,8 +97,8 @@ impl Contender<'_> {
             || target.custody == Custody::Moving
         {
             let remedy = format!(
-                "Use another port; or send this one to a NodePort, which clients do not notice, with \
-                 --on-port-conflict node-port or the annotation \
+                "Use another port; or send this one to a NodePort, which clients do not notice, \
+                 with --on-port-conflict node-port or the annotation \
                  {ANNOTATION_PREFIX}azure-disable-load-balancer-floating-ip: \"true\"."
             );
             return Err(code.because(
@@ -109,9 +110,16 @@ impl Contender<'_> {
         let existing = topology.entries_on(&target.site.id, target.prefix);
         let is_settled = existing.is_some_and(|entries| entries.rules.contains(&rule));
         let problem = code.because(
-format!("{cause} It goes to NodePort {} instead, with Floating IP off.", rule.backend_port),
-format!("None is needed: clients still connect to port {}, and the other rule stays as it is.", port.number),
-);
+            format!(
+                "{cause} It goes to NodePort {} instead, with Floating IP off.",
+                rule.backend_port
+            ),
+            format!(
+                "None is needed: clients still connect to port {}, and the other rule stays as it \
+                 is.",
+                port.number
+            ),
+        );
         let severity = if is_settled {
             Severity::Note
         } else {

@@ -69,7 +69,8 @@ fn will_stop(topology: &Topology<'_>, target: &Target<'_>) -> Option<Problem> {
             .filter(|_| site.exposure == Exposure::Public);
         return stop(
             format!(
-                "It stops working at once: no node can join the stock provider's pool on load balancer {lb}: {reasons}."
+                "It stops working at once: no node can join the stock provider's pool on load \
+                 balancer {lb}: {reasons}."
             ),
             remedy.map_or("Add a worker, or keep masterlb.", |problem| &problem.remedy),
         );
@@ -82,7 +83,8 @@ fn will_stop(topology: &Topology<'_>, target: &Target<'_>) -> Option<Problem> {
     {
         return stop(
             format!(
-                "Port {} collides with another rule. The stock provider will turn Floating IP on for it, so Azure may refuse every later edit, or the port may stop working.",
+                "Port {} collides with another rule. The stock provider will turn Floating IP on \
+                 for it, so Azure may refuse every later edit, or the port may stop working.",
                 rule.frontend_port,
             ),
             "Move it to another port, or keep masterlb.",
@@ -97,7 +99,8 @@ fn will_stop(topology: &Topology<'_>, target: &Target<'_>) -> Option<Problem> {
             .collect();
         return stop(
             format!(
-                "It works until the stock provider evicts its nodes, as most versions from 1.20 on do for the label {}.",
+                "It works until the stock provider evicts its nodes, as most versions from 1.20 \
+                 on do for the label {}.",
                 list(labels)
             ),
             &unlabel_command(&site.members),
@@ -107,7 +110,10 @@ fn will_stop(topology: &Topology<'_>, target: &Target<'_>) -> Option<Problem> {
         !topology.has_stock_name(&site.id) && site.members.iter().all(|machine| machine.is_master);
     is_foreign.then(|| {
         Code::WillStopWorking.because(
-            format!("The in-tree provider leaves it on load balancer {lb}. The out-of-tree one moves it to its own, which these masters cannot join."),
+            format!(
+                "The in-tree provider leaves it on load balancer {lb}. The out-of-tree one moves \
+                 it to its own, which these masters cannot join."
+            ),
             "With the out-of-tree provider, add a worker or keep masterlb.",
         )
     })
@@ -119,22 +125,37 @@ fn address_at_risk(topology: &Topology<'_>, target: &Target<'_>) -> Option<Probl
         .filter(|_| target.intent.address.is_none() && target.intent.public_ip_name.is_none())?;
     if topology.cluster_name_is_guessed {
         return Some(Code::AddressMayChange.because(
-format!("The cluster's name is taken to be {:?}. If the stock provider has another, it will give this Service a new address.", topology.cluster_name),
-"Give `masterlb release` the controller manager's --cluster-name.",
-));
+            format!(
+                "The cluster's name is taken to be {:?}. If the stock provider has another, it \
+                 will give this Service a new address.",
+                topology.cluster_name
+            ),
+            "Give `masterlb release` the controller manager's --cluster-name.",
+        ));
     }
     let message = match &target.frontend.public_ip {
-        Some(id) if !id.name().eq_ignore_ascii_case(&format!("{}-{}", topology.cluster_name, target.prefix)) => {
-            format!("Its public IP {} is not named as the stock provider of cluster {} expects, so that would make a new one.", id.name(), topology.cluster_name)
+        Some(id)
+            if !id
+                .name()
+                .eq_ignore_ascii_case(&format!("{}-{}", topology.cluster_name, target.prefix)) =>
+        {
+            format!(
+                "Its public IP {} is not named as the stock provider of cluster {} expects, so \
+                 that would make a new one.",
+                id.name(),
+                topology.cluster_name
+            )
         }
-        None if target.frontend.is_static => {
-            "Its frontend's address is static, and the Service asks for none. Some versions of the stock provider then make a new frontend.".to_owned()
-        }
+        None if target.frontend.is_static => "Its frontend's address is static, and the Service \
+                                              asks for none. Some versions of the stock provider \
+                                              then make a new frontend."
+            .to_owned(),
         _ => return None,
     };
     let (namespace, name) = (&target.service.key.namespace, &target.service.key.name);
     let remedy = format!(
-        "kubectl patch service -n {namespace} {name} -p '{{\"spec\":{{\"loadBalancerIP\":\"{address}\"}}}}'"
+        "kubectl patch service -n {namespace} {name} -p \
+         '{{\"spec\":{{\"loadBalancerIP\":\"{address}\"}}}}'"
     );
     Some(Code::AddressMayChange.because(message, remedy))
 }
@@ -157,8 +178,12 @@ fn rules_left(topology: &Topology<'_>, target: &Target<'_>) -> Option<Problem> {
             .map(|group| group.id().name()),
     );
     let problem = Code::NotHandedBack.because(
-        format!("Its rules stay in security group {groups}, which the stock provider does not manage. They will not follow edits."),
-        "Open new ports there by hand. Once the Service is deleted, `masterlb release --purge` removes them.",
+        format!(
+            "Its rules stay in security group {groups}, which the stock provider does not manage. \
+             They will not follow edits."
+        ),
+        "Open new ports there by hand. Once the Service is deleted, `masterlb release --purge` \
+         removes them.",
     );
     (!groups.is_empty()).then_some(problem)
 }
@@ -186,12 +211,14 @@ pub fn move_stranded<'a>(
     let refuse = |reason: &str| {
         Code::CannotMove.because(
             format!("It is not moved to load balancer {lb}. {reason}"),
-            "Make it a NodePort Service annotated masterlb.io/expose=true, give it our class, or use --mode owner.",
+            "Make it a NodePort Service annotated masterlb.io/expose=true, give it our class, or \
+             use --mode owner.",
         )
     };
     if intent.exposure == Exposure::Internal || !stock_tells_kind(masters_lb) {
         return Err(refuse(
-            "The stock provider follows only a public frontend, to a load balancer whose name does not end in -internal.",
+            "The stock provider follows only a public frontend, to a load balancer whose name \
+             does not end in -internal.",
         ));
     }
     let site = targeting
@@ -229,8 +256,12 @@ pub fn move_stranded<'a>(
             .wrote_lately(masters_lb.id(), target.prefix)
     {
         return Err(Code::StockProviderConflict.because(
-            format!("It was moved to load balancer {lb}, and the stock provider has moved it back. masterlb leaves it for an hour."),
-            "Turn the stock service controller off and use --mode owner, or give the Service our class.",
+            format!(
+                "It was moved to load balancer {lb}, and the stock provider has moved it back. \
+                 masterlb leaves it for an hour."
+            ),
+            "Turn the stock service controller off and use --mode owner, or give the Service our \
+             class.",
         ));
     }
     Ok(Some(target))

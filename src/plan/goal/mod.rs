@@ -294,9 +294,11 @@ fn decide_move<'a>(
 
 fn not_handed_back(service: &Service) -> Finding {
     let problem = Code::NotHandedBack.because(
-"The stock provider serves only LoadBalancer Services with no class. This one goes on working as it is, but nothing will follow its edits, and its finalizer will hold up its deletion.",
-"`masterlb release --purge` removes its address and its finalizer.",
-);
+        "The stock provider serves only LoadBalancer Services with no class. This one goes on \
+         working as it is, but nothing will follow its edits, and its finalizer will hold up its \
+         deletion.",
+        "`masterlb release --purge` removes its address and its finalizer.",
+    );
     problem.warning(&service.key)
 }
 

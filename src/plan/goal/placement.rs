@@ -41,7 +41,8 @@ pub fn place<'a>(
                 site.exposure
             ),
             format!(
-                "Name a {exposure} one with the annotation {LOAD_BALANCER} or with --load-balancer."
+                "Name a {exposure} one with the annotation {LOAD_BALANCER} or with \
+                 --load-balancer."
             ),
         ));
     }
@@ -73,10 +74,16 @@ fn check_current_members(topology: &Topology<'_>, prefix: Prefix) -> Result<(), 
     let Some(pool) = pools.find(|pool| topology.has_strangers(pool)) else {
         return Ok(());
     };
-    Err(topology.unread_node().unwrap_or_else(|| Code::NodeCannotJoin.because(
-format!("Pool {} serves it from members that are no Node's plain VM, such as a scale set's. It is left as it is.", pool.id.name()),
-"Leave the Service to the stock provider, with --mode companion.",
-)))
+    Err(topology.unread_node().unwrap_or_else(|| {
+        Code::NodeCannotJoin.because(
+            format!(
+                "Pool {} serves it from members that are no Node's plain VM, such as a scale \
+                 set's. It is left as it is.",
+                pool.id.name()
+            ),
+            "Leave the Service to the stock provider, with --mode companion.",
+        )
+    }))
 }
 
 fn check_enforceable(site: &Site<'_>, intent: &Intent) -> Result<(), Problem> {
@@ -86,12 +93,19 @@ fn check_enforceable(site: &Site<'_>, intent: &Intent) -> Result<(), Problem> {
         .iter()
         .find(|machine| machine.security_groups.is_empty());
     match unguarded.filter(|_| is_open && !intent.sources.is_empty()) {
-Some(machine) => Err(Code::InvalidService.because(
-format!("Node {} has no security group to enforce the source ranges, so anyone could connect.", machine.name()),
-format!("Attach a security group to subnet {}.", machine.subnet.id.name()),
-)),
-None => Ok(()),
-}
+        Some(machine) => Err(Code::InvalidService.because(
+            format!(
+                "Node {} has no security group to enforce the source ranges, so anyone could \
+                 connect.",
+                machine.name()
+            ),
+            format!(
+                "Attach a security group to subnet {}.",
+                machine.subnet.id.name()
+            ),
+        )),
+        None => Ok(()),
+    }
 }
 
 /// By the Service's annotation, or else by `--load-balancer`.
@@ -115,13 +129,24 @@ fn chosen<'a>(
             .iter()
             .any(|text| text.eq_ignore_ascii_case(name))
     };
-    topology.load_balancers().find(is_named).map(Some).ok_or_else(|| {
-        let known = list(topology.load_balancers().map(|lb| lb.id().name()));
-        Code::InvalidService.because(
-            format!("The annotation {LOAD_BALANCER} names {name:?}, which is not one of this cluster's load balancers."),
-            if known.is_empty() { "Remove the annotation.".to_owned() } else { format!("Use one of: {known}.") },
-        )
-    })
+    topology
+        .load_balancers()
+        .find(is_named)
+        .map(Some)
+        .ok_or_else(|| {
+            let known = list(topology.load_balancers().map(|lb| lb.id().name()));
+            Code::InvalidService.because(
+                format!(
+                    "The annotation {LOAD_BALANCER} names {name:?}, which is not one of this \
+                     cluster's load balancers."
+                ),
+                if known.is_empty() {
+                    "Remove the annotation.".to_owned()
+                } else {
+                    format!("Use one of: {known}.")
+                },
+            )
+        })
 }
 
 fn no_backend(topology: &Topology<'_>, site: &Site<'_>) -> Problem {

@@ -48,10 +48,9 @@ impl Skip {
     pub fn reason(&self) -> String {
         match self {
             Self::Excluded { label } => format!("it has the label {label}"),
-            Self::LeftToStock => {
-                "in companion mode, workers join only the stock provider's load balancers"
-                    .to_owned()
-            }
+            Self::LeftToStock => "in companion mode, workers join only the stock provider's load \
+                                  balancers"
+                .to_owned(),
             Self::Refused(problem) => problem.message.clone(),
         }
     }
@@ -194,10 +193,12 @@ impl<'a> Site<'a> {
                 let other = other.id().name();
                 return refuse(
                     format!(
-                        "{whose} is in the {exposure} load balancer {other}, and Azure allows only one"
+                        "{whose} is in the {exposure} load balancer {other}, and Azure allows \
+                         only one"
                     ),
                     format!(
-                        "To serve from this node, annotate the Service masterlb.io/load-balancer={other}."
+                        "To serve from this node, annotate the Service \
+                         masterlb.io/load-balancer={other}."
                     ),
                 );
             }
@@ -206,7 +207,8 @@ impl<'a> Site<'a> {
             {
                 return refuse(
                     format!(
-                        "{whose} uses the {other_sku} {} {}, and Azure does not mix that with a {sku} load balancer",
+                        "{whose} uses the {other_sku} {} {}, and Azure does not mix that with a \
+                         {sku} load balancer",
                         other.noun(),
                         other.name()
                     ),
@@ -236,7 +238,8 @@ impl<'a> Site<'a> {
                     "it is not in the load balancer's virtual network, {}",
                     network.name()
                 ),
-                "If the load balancer is another cluster's, give --cluster-name or --load-balancer.",
+                "If the load balancer is another cluster's, give --cluster-name or \
+                 --load-balancer.",
             );
         }
         let in_scale_set = self.existing.is_some_and(|lb| {

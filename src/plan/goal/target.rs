@@ -187,7 +187,12 @@ impl<'a> Targeting<'a> {
                 || topology.is_api_frontend(&target.frontend.id)
             {
                 return Err(Code::InvalidService.because(
-                    format!("A rule that is not this Service's uses its frontend {} on load balancer {}.", target.frontend.id.name(), lb.id().name()),
+                    format!(
+                        "A rule that is not this Service's uses its frontend {} on load balancer \
+                         {}.",
+                        target.frontend.id.name(),
+                        lb.id().name()
+                    ),
                     "Move that rule to a frontend of its own.",
                 ));
             }
@@ -227,9 +232,12 @@ impl<'a> Targeting<'a> {
             return Ok(());
         }
         Err(Code::InvalidService.because(
-format!("Its ports would bring the nodes to {count} rules. Azure allows {RULES_PER_NIC} for each NIC, NAT and outbound rules included."),
-"Use fewer ports, for example behind one ingress controller.",
-))
+            format!(
+                "Its ports would bring the nodes to {count} rules. Azure allows {RULES_PER_NIC} \
+                 for each NIC, NAT and outbound rules included."
+            ),
+            "Use fewer ports, for example behind one ingress controller.",
+        ))
     }
 }
 

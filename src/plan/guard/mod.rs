@@ -53,7 +53,8 @@ pub fn screen(topology: &Topology<'_>, mut plan: Plan) -> Plan {
                     "A change was not sent, because {violation}: {}",
                     change.details.join("; ")
                 );
-                let remedy = "This is a fault in masterlb. Please report it, with the output of `masterlb reconcile --dry-run`.";
+                let remedy = "This is a fault in masterlb. Please report it, with the output of \
+                              `masterlb reconcile --dry-run`.";
                 plan.findings.push(
                     Code::UnsafeChange
                         .because(message, remedy)
