@@ -63,14 +63,9 @@ fn leftovers(topology: &Topology<'_>) -> Vec<Finding> {
                 .tag(tag)
                 .is_some_and(|name| name.eq_ignore_ascii_case(&topology.cluster_name))
         };
-        let is_published = public_ip.address.is_some_and(|address| {
-            topology
-                .snapshot
-                .cluster
-                .services
-                .iter()
-                .any(|service| service.ingress.contains(&address))
-        });
+        let is_published = public_ip
+            .address
+            .is_some_and(|address| topology.snapshot.cluster.publishes(address));
         if is_published
             || !Prefix::within(resource.id.name())
                 .as_ref()

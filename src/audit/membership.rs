@@ -6,7 +6,7 @@ use crate::model::arm::{Exposure, LoadBalancer, Sku};
 use crate::model::finding::list;
 use crate::model::machine::STOCK_EXCLUDE_LABEL;
 use crate::model::path::Route;
-use crate::model::topology::base_name;
+use crate::model::stock::base_name;
 use crate::model::{Code, Finding, Machine, Owner, Path, Service, Severity, Topology};
 
 pub fn missing_masters(

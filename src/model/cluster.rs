@@ -28,6 +28,14 @@ pub struct ClusterState {
     pub api: ApiEndpoints,
 }
 
+impl ClusterState {
+    pub fn publishes(&self, address: IpAddr) -> bool {
+        self.services
+            .iter()
+            .any(|service| service.ingress.contains(&address))
+    }
+}
+
 /// The Endpoints of `default/kubernetes`. Empty where the API servers do not publish any.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ApiEndpoints {

@@ -7,7 +7,7 @@ use super::cluster::ADOPTED;
 use super::finding::list;
 use super::names::{self, STOCK_CLUSTER_TAGS};
 use super::ownership::prefix_of;
-use super::topology::{base_name, strip_suffix};
+use super::stock::{base_name, strip_suffix};
 use super::{Code, Prefix, Problem, Topology};
 
 const DEFAULT: &str = "kubernetes";

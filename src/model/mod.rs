@@ -22,6 +22,7 @@ pub mod resource_id;
 pub mod scope;
 pub mod settings;
 pub mod snapshot;
+pub mod stock;
 pub mod topology;
 
 pub use azure::{AzureState, Listing};

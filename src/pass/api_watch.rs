@@ -15,7 +15,7 @@ use super::{Progress, apply};
 
 use crate::azure::Arm;
 use crate::model::arm::{LoadBalancer, Resource};
-use crate::model::{AzureState, Change, Code, Listing, ResourceId};
+use crate::model::{AzureState, Change, Code, Finding, Listing, ResourceId};
 use crate::plan::api_pool::{ApiPools, count_missing, refill};
 
 /// After this, a master that is still missing is taken to be out on purpose.
@@ -82,4 +82,16 @@ impl ApiWatch {
             async |change: Change| apply::send_reporting(&self.arm, &change, &*self.progress).await;
         join_all(refill(&azure, pool, nics).into_iter().map(send)).await;
     }
+}
+
+pub fn was_emptied(pool: &ResourceId) -> Finding {
+    let message = format!(
+        "The API's pool {} was emptied, most likely by the stock provider. masterlb put the \
+         masters back.",
+        pool.name()
+    );
+    let remedy = "It will happen again at the provider's next sync: see ApiPoolAtRisk.";
+    Code::StockProviderConflict
+        .because(message, remedy)
+        .error(&pool.top_level())
 }

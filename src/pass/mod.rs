@@ -31,6 +31,7 @@ use crate::model::{
 use crate::plan::api_pool::ApiPools;
 use crate::plan::{self, Plan};
 pub use api_watch::ApiWatch;
+use api_watch::was_emptied;
 use events::Announcer;
 use flight::Flight;
 use floating::Vigil;
@@ -105,7 +106,7 @@ impl Reconciler {
         match self.observe(BTreeSet::new()).await {
             Ok(mut snapshot) => {
                 if self.settings.mode == Mode::Owner && rival::has_come_back(&snapshot.cluster) {
-                    stand_down(&mut snapshot);
+                    rival::stand_down(&mut snapshot);
                 }
                 Report::forecast(&snapshot)
             }
@@ -211,41 +212,6 @@ impl Reconciler {
         pause
     }
 
-    /// In owner mode, first makes sure that the stock service controller is off.
-    async fn observe_for_writing(
-        &mut self,
-        in_flight: BTreeSet<ResourceId>,
-    ) -> Result<Snapshot, ClusterError> {
-        let mut snapshot = self.observe(in_flight.clone()).await?;
-        let mut waited = Duration::ZERO;
-        while self.settings.mode == Mode::Owner && self.rival.must_ask(&snapshot.cluster) {
-            self.progress
-                .waiting("a sign of the stock service controller");
-            let asked_about = snapshot.cluster;
-            let answers = self
-                .cluster
-                .stock_controller_answers(self.pace.canary)
-                .await?;
-            snapshot = self.observe(in_flight.clone()).await?;
-            // One that is waiting for Azure cannot answer, so its silence counts only in a lull.
-            let busy = Topology::new(&snapshot)
-                .map(|topology| topology.written_by_others())
-                .unwrap_or_default();
-            if answers || waited >= self.pace.give_up {
-                self.rival.found_running(self.pace.rival_recheck);
-                break;
-            } else if busy.is_empty() {
-                self.rival.found_off(&asked_about);
-            } else {
-                waited += self.pace.canary + self.pause_for(&busy, waited).await;
-            }
-        }
-        if self.rival.is_running() {
-            stand_down(&mut snapshot);
-        }
-        Ok(snapshot)
-    }
-
     async fn observe(&mut self, in_flight: BTreeSet<ResourceId>) -> Result<Snapshot, ClusterError> {
         let cluster = self.cluster.read().await?;
         self.memory.refresh(&cluster, self.clock.now());
@@ -302,23 +268,6 @@ impl Reconciler {
         observe::read_azure(&self.arm, snapshot).await;
         Ok((plan::plan(&Topology::new(snapshot)?), Vec::new()))
     }
-}
-
-fn stand_down(snapshot: &mut Snapshot) {
-    snapshot.settings.mode = Mode::Companion;
-    snapshot.rival_is_running = true;
-}
-
-fn was_emptied(pool: &ResourceId) -> Finding {
-    let message = format!(
-        "The API's pool {} was emptied, most likely by the stock provider. masterlb put the \
-         masters back.",
-        pool.name()
-    );
-    let remedy = "It will happen again at the provider's next sync: see ApiPoolAtRisk.";
-    Code::StockProviderConflict
-        .because(message, remedy)
-        .error(&pool.top_level())
 }
 
 fn unread_cluster(error: &ClusterError) -> Problem {

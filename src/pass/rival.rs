@@ -9,8 +9,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::Reconciler;
+use crate::cluster::ClusterError;
 use crate::model::cluster::{FINALIZER, STOCK_FINALIZER};
-use crate::model::{ClusterState, Service, intent};
+use crate::model::{ClusterState, Mode, ResourceId, Service, Snapshot, Topology, intent};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
@@ -58,6 +60,48 @@ impl Rival {
         self.running
             .and_then(|(when, _)| when.checked_duration_since(Instant::now()))
     }
+}
+
+impl Reconciler {
+    /// In owner mode, first makes sure that the stock service controller is off.
+    pub(super) async fn observe_for_writing(
+        &mut self,
+        in_flight: BTreeSet<ResourceId>,
+    ) -> Result<Snapshot, ClusterError> {
+        let mut snapshot = self.observe(in_flight.clone()).await?;
+        let mut waited = Duration::ZERO;
+        while self.settings.mode == Mode::Owner && self.rival.must_ask(&snapshot.cluster) {
+            self.progress
+                .waiting("a sign of the stock service controller");
+            let asked_about = snapshot.cluster;
+            let answers = self
+                .cluster
+                .stock_controller_answers(self.pace.canary)
+                .await?;
+            snapshot = self.observe(in_flight.clone()).await?;
+            // One that is waiting for Azure cannot answer, so its silence counts only in a lull.
+            let busy = Topology::new(&snapshot)
+                .map(|topology| topology.written_by_others())
+                .unwrap_or_default();
+            if answers || waited >= self.pace.give_up {
+                self.rival.found_running(self.pace.rival_recheck);
+                break;
+            } else if busy.is_empty() {
+                self.rival.found_off(&asked_about);
+            } else {
+                waited += self.pace.canary + self.pause_for(&busy, waited).await;
+            }
+        }
+        if self.rival.is_running() {
+            stand_down(&mut snapshot);
+        }
+        Ok(snapshot)
+    }
+}
+
+pub fn stand_down(snapshot: &mut Snapshot) {
+    snapshot.settings.mode = Mode::Companion;
+    snapshot.rival_is_running = true;
 }
 
 /// What a dry run must go by: we swap the finalizers in one write, so only the stock controller

@@ -5,7 +5,6 @@
 
 pub mod api_pool;
 mod draft;
-mod egress_rules;
 pub mod floating;
 mod forecast;
 mod goal;

@@ -22,14 +22,7 @@ pub fn plan(round: &mut Round<'_>, goals: &Goals<'_>) {
         }
     }
     for (prefix, public_ip) in spares(topology, goals) {
-        let published = |address| {
-            topology
-                .snapshot
-                .cluster
-                .services
-                .iter()
-                .any(|service| service.ingress.contains(&address))
-        };
+        let published = |address| topology.snapshot.cluster.publishes(address);
         let is_released = match goals.by_service.get(&prefix) {
             Some(Goal::Serve(target)) => {
                 !round.waits_for(&target.site.id, [prefix]) && public_ip.attached_to.is_none()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Plan;
 use crate::model::arm::Resource;
-use crate::model::{Change, Failure, Finding, Object, Prefix, ResourceId, Topology};
+use crate::model::{Change, Finding, Object, Prefix, Problem, ResourceId, Topology};
 
 pub struct Round<'a> {
     pub topology: &'a Topology<'a>,
@@ -83,6 +83,11 @@ impl<'a> Round<'a> {
         waits
     }
 
+    /// As `waits_for`, but a write that is only planned does not count.
+    pub fn waits_for_operation(&mut self, id: &ResourceId, service: Prefix) -> bool {
+        self.topology.snapshot.is_busy(id) && self.waits_for(id, [service])
+    }
+
     /// Whether a write may go to the resource now. If not, these Services wait, or are told why.
     pub fn may_write(&mut self, id: &ResourceId, services: &BTreeSet<Prefix>) -> bool {
         if self.waits_for(id, services.iter().copied()) {
@@ -92,10 +97,11 @@ impl<'a> Round<'a> {
         let Some(failure) = snapshot.memory.holding(id, snapshot.now) else {
             return true;
         };
-        self.report_failure((&id.top_level()).into(), failure);
+        let problem = failure.problem(failure.kind.code());
+        self.report(problem.clone().error(&id.top_level()));
         services
             .iter()
-            .for_each(|service| self.hold(id, *service, failure));
+            .for_each(|service| self.hold_back(*service, id, problem.clone()));
         false
     }
 
@@ -109,7 +115,9 @@ impl<'a> Round<'a> {
         services.retain(|service| {
             let failure = memory.holding_service(id, *service, now);
             failure
-                .inspect(|failure| self.hold(id, *service, failure))
+                .inspect(|failure| {
+                    self.hold_back(*service, id, failure.problem(failure.kind.code()))
+                })
                 .is_none()
         });
         self.unsettle(services.iter().copied());
@@ -149,23 +157,10 @@ impl<'a> Round<'a> {
             .or_else(never_worked)
     }
 
-    /// For a Service that cannot go on until a person acts.
-    pub fn hold_back(&mut self, service: Prefix, finding: Finding) {
-        self.held.insert(service);
-        self.report(finding);
-    }
-
-    fn hold(&mut self, id: &ResourceId, prefix: Prefix, failure: &Failure) {
+    /// Says why a Service cannot go on. If it is gone, that is said of the resource instead.
+    pub fn hold_back(&mut self, prefix: Prefix, id: &ResourceId, problem: Problem) {
         self.held.insert(prefix);
         let service = self.topology.ownership.service(prefix);
-        self.report_failure(
-            service.map_or(id.into(), |service| (&service.key).into()),
-            failure,
-        );
-    }
-
-    fn report_failure(&mut self, object: Object, failure: &Failure) {
-        let problem = failure.problem(failure.kind.code());
-        self.report(problem.error(object));
+        self.report(problem.error(service.map_or(id.into(), |service| Object::from(&service.key))));
     }
 }

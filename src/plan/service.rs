@@ -194,7 +194,7 @@ fn publish(round: &mut Round<'_>, target: &Target<'_>) -> Option<Edit> {
 /// A running operation already shows its outcome, but the path is not there until it has ended.
 fn has_settled(round: &mut Round<'_>, prefix: Prefix, path: &Path<'_>) -> bool {
     let snapshot = round.topology.snapshot;
-    let mut is_running = |id| snapshot.is_busy(id) && round.waits_for(id, [prefix]);
+    let mut is_running = |id| round.waits_for_operation(id, prefix);
     let settled = !is_running(path.load_balancer.id())
         && path.routes().all(|route| {
             let mut groups = route

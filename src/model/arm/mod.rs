@@ -6,7 +6,9 @@
 mod json;
 mod load_balancer;
 mod network;
+mod probe;
 mod public_ip;
+mod rules;
 mod security_group;
 
 use std::fmt;
@@ -18,11 +20,11 @@ use super::ResourceId;
 use json::Fields;
 
 pub use json::{Entry, remove_named, set_property, set_tag, upsert_entry};
-pub use load_balancer::{
-    Exposure, Frontend, LoadBalancer, NatRule, OutboundRule, Pool, Probe, ProbeCheck, Rule,
-};
+pub use load_balancer::{Exposure, Frontend, LoadBalancer, Pool};
 pub use network::{IpConfig, Nic, Subnet, VirtualNetwork, Vm};
+pub use probe::{Probe, ProbeCheck};
 pub use public_ip::PublicIp;
+pub use rules::{NatRule, OutboundRule, Rule};
 pub use security_group::{SecurityGroup, SecurityRule};
 
 /// What every Network resource has.

@@ -4,6 +4,7 @@
 mod address;
 mod api_port;
 mod conflicts;
+mod decide;
 mod handover;
 mod placement;
 pub mod ports;
@@ -16,12 +17,10 @@ use std::rc::Rc;
 
 use super::Round;
 use crate::model::arm::{Exposure, LoadBalancer};
-use crate::model::cluster::FINALIZER;
-use crate::model::intent::{self, PAUSED};
 
-use crate::model::ownership::stock_can_serve;
-use crate::model::topology::{is_paused, paused};
-use crate::model::{Code, Finding, Mode, Object, Owner, Prefix, ResourceId, Service, Topology};
+use crate::model::topology::is_paused;
+use crate::model::{Mode, Owner, Prefix, ResourceId, Service, Topology};
+use decide::{decide_move, decide_one, moves};
 pub use site::Site;
 use site::Sites;
 use target::Targeting;
@@ -33,6 +32,15 @@ pub enum Goal<'a> {
     Remove,
     /// Refused or paused: it keeps what it has.
     Keep,
+}
+
+impl<'a> Goal<'a> {
+    pub fn target_on(&self, lb: &ResourceId) -> Option<&Target<'a>> {
+        match self {
+            Self::Serve(target) if target.site.id == *lb => Some(target),
+            _ => None,
+        }
+    }
 }
 
 pub struct Goals<'a> {
@@ -223,111 +231,8 @@ impl<'a> Goals<'a> {
         topology.entries_of(prefix).iter().all(is_off)
             && !topology
                 .load_balancers()
-                .any(|lb| topology.snapshot.is_busy(lb.id()) && round.waits_for(lb.id(), [prefix]))
+                .any(|lb| round.waits_for_operation(lb.id(), prefix))
     }
-}
-
-fn decide_one<'a>(
-    round: &mut Round<'a>,
-    targeting: &mut Targeting<'a>,
-    prefix: Prefix,
-) -> Result<Goal<'a>, Finding> {
-    let topology = round.topology;
-    let service = topology.ownership.service(prefix);
-    if topology.settings.api_only
-        && !service.is_some_and(|service| is_on_api_port(topology, service))
-    {
-        return Ok(Goal::Keep);
-    }
-    if let Some(service) = service.filter(|service| intent::is_paused(service)) {
-        let message = format!("The annotation {PAUSED} stops all writes for this Service.");
-        let remedy = format!(
-            "kubectl annotate service -n {} {} {PAUSED}-",
-            service.key.namespace, service.key.name
-        );
-        return Err(Code::Paused.because(message, remedy).warning(&service.key));
-    }
-    for (lb, _) in topology.entries_of(prefix) {
-        check_brake(lb, service)?;
-    }
-    let Some(service) = service.filter(|_| !topology.ownership.is_leaving(prefix)) else {
-        return Ok(Goal::Remove);
-    };
-    let aimed = match topology.settings.mode.is_release() {
-        false => targeting.aim(service),
-        true if stock_can_serve(service) => handover::give_back(targeting, service),
-        true => return Err(not_handed_back(service)),
-    };
-    let (target, findings) = aimed.map_err(|problem| problem.error(&service.key))?;
-    if let Some(lb) = target.site.existing {
-        check_brake(lb, Some(service))?;
-    }
-    findings
-        .into_iter()
-        .for_each(|finding| round.report(finding));
-    Ok(Goal::Serve(Box::new(target)))
-}
-
-fn is_on_api_port(topology: &Topology<'_>, service: &Service) -> bool {
-    let is_served =
-        service.wants_address() && service.has_finalizer(FINALIZER) && !service.ingress.is_empty();
-    let is_api_port = |number: u16| {
-        topology.azure.all_load_balancers().any(|lb| {
-            lb.rules
-                .iter()
-                .any(|rule| rule.backend_port == number && topology.is_api_rule(lb, rule))
-        })
-    };
-    is_served && service.ports.iter().any(|port| is_api_port(port.port))
-}
-
-fn decide_move<'a>(
-    targeting: &mut Targeting<'a>,
-    service: &'a Service,
-) -> Result<Option<Target<'a>>, Finding> {
-    let hosts = targeting.topology.entries_of(service.prefix());
-    if intent::is_paused(service) || hosts.iter().any(|(lb, _)| is_paused(lb)) {
-        return Ok(None);
-    }
-    handover::move_stranded(targeting, service).map_err(|problem| problem.error(&service.key))
-}
-
-fn not_handed_back(service: &Service) -> Finding {
-    let problem = Code::NotHandedBack.because(
-        "The stock provider serves only LoadBalancer Services with no class. This one goes on \
-         working as it is, but nothing will follow its edits, and its finalizer will hold up its \
-         deletion.",
-        "`masterlb release --purge` removes its address and its finalizer.",
-    );
-    problem.warning(&service.key)
-}
-
-fn moves(topology: &Topology<'_>, target: &Target<'_>) -> Option<Finding> {
-    let site = &target.site;
-    let (from, _) = topology
-        .entries_of(target.prefix)
-        .iter()
-        .find(|(lb, _)| *lb.id() != site.id && lb.exposure() == site.exposure)?;
-    let address = target
-        .address
-        .filter(|address| target.service.ingress.contains(address))?;
-    let problem = Code::ServiceMoves.because(
-        format!(
-            "It moves from load balancer {} to {}, and keeps its address {address}.",
-            from.id().name(),
-            site.id.name()
-        ),
-        "None is needed. The address answers on neither while it moves.",
-    );
-    Some(problem.note(&target.service.key))
-}
-
-fn check_brake(lb: &LoadBalancer, service: Option<&Service>) -> Result<(), Finding> {
-    if !is_paused(lb) {
-        return Ok(());
-    }
-    let problem = paused(lb);
-    Err(problem.warning(service.map_or(lb.id().into(), |service| Object::from(&service.key))))
 }
 
 /// What a leaving Service's status should keep: only what another controller put there.

@@ -282,18 +282,14 @@ fn check_addresses(
         prefix_of(*frontend).is_some_and(|prefix| ownership.is_leaving(prefix))
             && !is_kept(&frontend.id)
     });
-    let services = &topology.snapshot.cluster.services;
+
     let shown_by_holder = dropped.filter_map(|frontend| {
         let service = ownership.service(prefix_of(frontend)?)?;
         azure
             .address_of(frontend)
             .filter(|address| service.ingress.contains(address))
     });
-    let shown_by_any = deleted.filter(|address| {
-        services
-            .iter()
-            .any(|service| service.ingress.contains(address))
-    });
+    let shown_by_any = deleted.filter(|address| topology.snapshot.cluster.publishes(*address));
     let published = shown_by_holder.chain(shown_by_any).next();
     published.map_or(Ok(()), |address| Err(Violation::StillPublished(address)))
 }

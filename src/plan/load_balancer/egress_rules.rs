@@ -4,10 +4,10 @@
 //! that depend on that would lose UDP behind only TCP Services, and TCP behind only UDP ones. So
 //! the missing protocol gets a rule on a spare port, which no security rule of ours admits.
 
-use super::goal::Site;
-use super::goal::ports::{PortUse, listeners_at};
 use crate::model::arm::{Entry, LoadBalancer, Protocol, Rule};
 use crate::model::{ResourceId, Topology, names};
+use crate::plan::goal::Site;
+use crate::plan::goal::ports::{PortUse, listeners_at};
 
 /// Nothing in Kubernetes uses these.
 const SPARE_PORTS: std::ops::Range<u16> = 1123..2000;

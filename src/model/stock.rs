@@ -1,0 +1,117 @@
+//! Where the stock provider puts things, and what it takes for its own.
+
+use super::Topology;
+use super::arm::{Entry, Exposure, LoadBalancer, Pool};
+use super::names::{self};
+use super::{Code, Prefix, Problem, ResourceId, ResourceKind};
+use std::collections::BTreeSet;
+
+impl<'a> Topology<'a> {
+    /// The pools that an API rule uses and that the stock provider takes for its own.
+    pub fn stock_api_pools(&self) -> impl Iterator<Item = (&'a LoadBalancer, ResourceId)> {
+        let pools = self
+            .azure
+            .all_load_balancers()
+            .map(|lb| (lb, self.stock_pool_on(lb.id())));
+        pools.filter(|(lb, pool)| lb.rules_on(pool).any(|rule| self.is_api_rule(lb, rule)))
+    }
+
+    /// What the stock provider would write to and has an operation running that is not ours.
+    pub fn written_by_others(&self) -> BTreeSet<ResourceId> {
+        let lbs = self.load_balancers().map(LoadBalancer::id);
+        let is_a_services = |id: &&ResourceId| {
+            Prefix::within(id.name())
+                .and_then(|prefix| self.ownership.service(prefix))
+                .is_some()
+        };
+        let groups = self
+            .azure
+            .security_groups
+            .keys()
+            .filter(|id| self.is_stock_security_group(id));
+        let ids = lbs
+            .chain(self.azure.public_ips.keys().filter(is_a_services))
+            .chain(groups);
+        ids.filter(|id| self.snapshot.is_busy(id) && !self.snapshot.in_flight.contains(*id))
+            .cloned()
+            .collect()
+    }
+
+    /// Whether it is the one security group that the stock provider writes to.
+    pub fn is_stock_security_group(&self, id: &ResourceId) -> bool {
+        let name = self.settings.stock.security_group_name.as_ref();
+        name.is_some_and(|name| name.eq_ignore_ascii_case(id.name()))
+            && id.group() == self.home.security_group_group
+    }
+
+    /// Where the stock provider would put a Service.
+    pub fn stock_load_balancer(&self, exposure: Exposure) -> Result<ResourceId, Problem> {
+        let base = self.stock_base_name();
+        let name = match exposure {
+            Exposure::Public => base.to_owned(),
+            Exposure::Internal => format!("{base}-internal"),
+        };
+        let id = self
+            .home
+            .load_balancer_group
+            .resource(ResourceKind::LoadBalancer, &name);
+        id.ok().filter(|_| names::is_valid(&name)).ok_or_else(|| {
+            Code::InvalidSettings.because(
+                format!("{name:?} is not a name that Azure allows for a load balancer."),
+                "Correct --cluster-name, or loadBalancerName in azure.json.",
+            )
+        })
+    }
+
+    pub fn has_stock_name(&self, lb: &ResourceId) -> bool {
+        base_name(lb).eq_ignore_ascii_case(self.stock_base_name())
+    }
+
+    pub fn stock_pool_on(&self, lb: &ResourceId) -> ResourceId {
+        lb.child(Pool::ARRAY, &self.cluster_name)
+    }
+
+    fn stock_base_name(&self) -> &str {
+        self.settings
+            .stock
+            .load_balancer_name
+            .as_ref()
+            .unwrap_or(&self.cluster_name)
+    }
+
+    /// Whether the load balancer exists only for this cluster's Services, so that it goes with
+    /// the last of them: masterlb or the stock provider made it, and nothing foreign is on it.
+    pub fn is_disposable(&self, lb: &LoadBalancer) -> bool {
+        let ownership = &self.ownership;
+        let stock_pool = self.stock_pool_on(lb.id());
+        let names = (lb.frontends.iter().map(|frontend| &frontend.id))
+            .chain(lb.rules.iter().map(|rule| &rule.id))
+            .chain(lb.probes.iter().map(|probe| &probe.id));
+        let in_our_use = !lb.frontends.is_empty() || lb.pool(&ownership.pool_on(lb.id())).is_some();
+        let adopted = self.has_stock_name(lb.id()) && lb.pool(&stock_pool).is_some() && in_our_use;
+        (ownership.made(&lb.resource) || adopted)
+            && !self.settings.load_balancers.contains(lb.id())
+            && lb.nat_rules.is_empty()
+            && lb.outbound_rules.is_empty()
+            && names.map(ResourceId::name).all(|name| {
+                ownership.owns_entry(name)
+                    || Prefix::of_name(name).is_some_and(|prefix| ownership.may_move(prefix))
+            })
+            && lb.pools.iter().all(|pool| {
+                ownership.is_our_pool(&pool.id)
+                    || (pool.id == stock_pool && !self.has_strangers(pool))
+            })
+    }
+}
+
+/// A load balancer's name as the stock provider compares it.
+pub fn base_name(lb: &ResourceId) -> &str {
+    strip_suffix(lb.name(), "-internal")
+}
+
+pub(super) fn strip_suffix<'t>(text: &'t str, suffix: &str) -> &'t str {
+    match text.split_at_checked(text.len().saturating_sub(suffix.len())) {
+        Some((stem, end)) if end.eq_ignore_ascii_case(suffix) => stem,
+        _ => text,
+    }
+}

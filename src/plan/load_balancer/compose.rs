@@ -1,0 +1,139 @@
+//! Turns Services' edits into one write: a creation, an update, or the load balancer's deletion.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{Planner, egress_rules};
+use crate::model::arm::{LoadBalancer, Pool, Resource, Rule, set_tag};
+use crate::model::names::CLUSTER_UID_TAG;
+use crate::model::{AzureWrite, Change, Entries, Prefix, ResourceId};
+use crate::plan::draft::{Draft, label};
+use crate::plan::goal::Custody;
+
+impl Planner<'_, '_> {
+    /// The write that makes these Services' edits, and whatever the load balancer itself needs.
+    pub(super) fn compose(&self, batch: &BTreeSet<Prefix>) -> Option<Change> {
+        let site = self.site;
+        let mut draft = match site.existing {
+            Some(lb) => Draft::new(lb.resource.body()),
+            None if batch.is_empty() => return None,
+            None => self.new_load_balancer()?,
+        };
+        self.edit_services(&mut draft, batch);
+        let edited = LoadBalancer::from(Resource::new(site.id.clone(), draft.body.clone()));
+        self.edit_what_they_share(&mut draft, &edited);
+        match site.existing {
+            Some(lb) => self.finish(draft, lb, &edited, batch.clone()),
+            None => Some(draft.into_change(
+                |body| AzureWrite::Create {
+                    id: site.id.clone(),
+                    body,
+                },
+                batch.clone(),
+            )),
+        }
+    }
+
+    fn new_load_balancer(&self) -> Option<Draft> {
+        let mut body = json!({
+            "location": self.site.location?,
+            "sku": { "name": self.site.sku.to_string() },
+            "tags": self.topology.settings.stock.tags,
+        });
+        set_tag(
+            &mut body,
+            CLUSTER_UID_TAG,
+            Some(&self.topology.snapshot.cluster.uid),
+        );
+        Some(Draft::new(body))
+    }
+
+    /// A Service outside the batch is left alone, unless it may be why the last write failed.
+    fn edit_services(&self, draft: &mut Draft, batch: &BTreeSet<Prefix>) {
+        let nothing = Entries::default();
+        for (prefix, goal) in &self.goals.by_service {
+            let fallback = goal
+                .target_on(&self.site.id)
+                .and_then(|_| self.fallback(*prefix));
+            let wanted = self.edits.get(prefix).filter(|_| batch.contains(prefix));
+            if let Some(new) = wanted.or(fallback.as_ref()) {
+                let old = self
+                    .topology
+                    .entries_on(&self.site.id, *prefix)
+                    .unwrap_or(&nothing);
+                let service = label(self.topology, *prefix);
+                draft.replace(&old.frontends, &new.frontends, &service);
+                draft.replace(&old.rules, &new.rules, &service);
+                draft.replace(&old.probes, &new.probes, &service);
+            }
+        }
+    }
+
+    /// The egress rules and the pools, which follow from the Services' rules.
+    fn edit_what_they_share(&self, draft: &mut Draft, edited: &LoadBalancer) {
+        const PURPOSE: &str = "shared by this cluster's Services";
+        let (topology, site) = (self.topology, self.site);
+        let is_vacated = self.goals.is_vacated(site);
+        let is_egress = |rule: &Rule| topology.ownership.is_egress_rule(rule.id.name());
+        let (old_egress, others): (Vec<Rule>, Vec<Rule>) =
+            edited.rules.iter().cloned().partition(is_egress);
+        let new_egress = egress_rules::wanted(topology, site, edited, is_vacated);
+        draft.replace(&old_egress, &new_egress, "keeps the nodes' way out open");
+
+        let in_rules = others
+            .iter()
+            .chain(&new_egress)
+            .flat_map(|rule| &rule.pools);
+        let needed: BTreeSet<&ResourceId> = in_rules.chain(&self.awaited_pools).collect();
+        for id in needed.iter().filter(|id| edited.pool(id).is_none()) {
+            draft.replace(&[], &[Pool::empty((*id).clone())], PURPOSE);
+        }
+        let is_idle =
+            is_vacated && !needed.contains(&site.pool) && !edited.translates_through(&site.pool);
+        if let Some(pool) = edited
+            .pool(&site.pool)
+            .filter(|pool| is_idle && topology.azure.is_empty(pool))
+        {
+            draft.replace(std::slice::from_ref(pool), &[], PURPOSE);
+        }
+    }
+
+    fn finish(
+        &self,
+        mut draft: Draft,
+        lb: &LoadBalancer,
+        edited: &LoadBalancer,
+        batch: BTreeSet<Prefix>,
+    ) -> Option<Change> {
+        let (topology, site, before) = (self.topology, self.site, lb.resource.clone());
+        let is_vacated = self.goals.is_vacated(site);
+        let mut for_stock = self
+            .goals
+            .targets()
+            .filter(|target| target.custody != Custody::Ours);
+        let is_awaited = !is_vacated || for_stock.any(|target| target.site.id == site.id);
+        if edited.frontends.is_empty() {
+            // Azure may refuse to be left with no frontend, and the next one is on its way.
+            if is_awaited && !lb.frontends.is_empty() && !before.has_failed() {
+                return None;
+            }
+            if !is_awaited && topology.is_disposable(lb) {
+                draft
+                    .details
+                    .push("- the load balancer, which has nothing left on it".to_owned());
+                return Some(draft.into_change(|_| AzureWrite::Delete { before }, batch));
+            }
+        }
+        let is_left = is_vacated && topology.azure.nics_in(&site.pool).next().is_none();
+        if is_left && topology.settings.mode.is_release() && topology.ownership.made(&before) {
+            set_tag(&mut draft.body, CLUSTER_UID_TAG, None);
+            draft.details.push(format!("- tag {CLUSTER_UID_TAG}"));
+        }
+        if before.has_failed() {
+            draft.cure_failure();
+        }
+        let has_edits = !draft.details.is_empty();
+        has_edits.then(|| draft.into_change(|body| AzureWrite::Update { before, body }, batch))
+    }
+}

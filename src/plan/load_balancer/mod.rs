@@ -1,0 +1,127 @@
+//! One write for each load balancer, with the changes of all its Services in it. `readiness` says
+//! whose time has come, and `compose` makes the write.
+
+mod compose;
+mod egress_rules;
+mod readiness;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::goal::{Goal, Goals, Site, with_pinned};
+use super::round::Round;
+use crate::model::arm::Resource;
+use crate::model::egress::first_cut;
+use crate::model::{Change, Code, Entries, Prefix, ResourceId, Topology};
+
+pub fn plan<'a>(round: &mut Round<'a>, goals: &Goals<'a>) {
+    for site in goals.sites.values() {
+        let topology = round.topology;
+        let planner = Planner {
+            round,
+            topology,
+            goals,
+            site,
+            edits: BTreeMap::new(),
+            awaited_pools: BTreeSet::new(),
+        };
+        planner.plan();
+    }
+}
+
+struct Planner<'r, 'a> {
+    round: &'r mut Round<'a>,
+    topology: &'a Topology<'a>,
+    goals: &'r Goals<'a>,
+    site: &'r Site<'a>,
+    /// What each Service that changes should have here.
+    edits: BTreeMap<Prefix, Entries>,
+    /// Pools that must come first, because traffic that works is waiting to move to them.
+    awaited_pools: BTreeSet<ResourceId>,
+}
+
+impl<'a> Planner<'_, 'a> {
+    fn plan(mut self) {
+        for (prefix, goal) in &self.goals.by_service {
+            let edit = self.edit_for(*prefix, goal);
+            self.edits.extend(edit.map(|entries| (*prefix, entries)));
+        }
+        let id = &self.site.id;
+        let services: BTreeSet<Prefix> = self.edits.keys().copied().collect();
+        if services.is_empty() && self.compose(&services).is_none() {
+            return;
+        }
+        // A NIC's write changes the load balancer's etag, so the two take turns.
+        if self.round.reshuffled.contains(id) || self.members_are_leaving() {
+            return self.round.unsettle(services);
+        }
+        if !self.round.may_write(id, &services) {
+            return;
+        }
+        let batch = self.round.next_batch(id, services).into_iter();
+        let (withdrawals, batch): (BTreeSet<Prefix>, _) =
+            batch.partition(|prefix| self.must_withdraw(*prefix));
+        self.round.withdrawals.extend(withdrawals);
+        if let Some(change) = self.compose_sparing_egress(batch) {
+            self.round.push(change);
+        }
+    }
+
+    fn edit_for(&mut self, prefix: Prefix, goal: &Goal<'a>) -> Option<Entries> {
+        let existing = self.topology.entries_on(&self.site.id, prefix);
+        if let Some(target) = goal.target_on(&self.site.id) {
+            let is_there = existing == Some(&target.entries) && self.fallback(prefix).is_none();
+            let is_due = !is_there && self.has_inputs(target) && self.new_path_is_ready(target);
+            return is_due.then(|| target.entries.clone());
+        }
+        let (lb, existing) = self.site.existing.zip(existing)?;
+        let left = with_pinned(self.topology, lb, prefix, Entries::default());
+        (left != *existing && self.goals.is_done_with(lb.id(), prefix)).then_some(left)
+    }
+
+    fn fallback(&self, prefix: Prefix) -> Option<Entries> {
+        let part_of = |resource: &Resource| {
+            let mut all = Entries::by_service(&resource.clone().into());
+            all.remove(&prefix).unwrap_or_default()
+        };
+        self.round.fallback(&self.site.id, prefix, part_of)
+    }
+
+    fn members_are_leaving(&self) -> bool {
+        let mut nics = self
+            .topology
+            .machines
+            .iter()
+            .map(|machine| machine.nic.id());
+        self.goals.is_vacated(self.site)
+            && nics.any(|id| self.topology.snapshot.in_flight.contains(id))
+    }
+
+    /// Leaves out the Services whose edits would cut a node's way out, and only those.
+    fn compose_sparing_egress(&mut self, batch: BTreeSet<Prefix>) -> Option<Change> {
+        let whole = self.compose(&batch)?;
+        if self.cuts(&whole).is_none() {
+            return Some(whole);
+        }
+        let mut spared = BTreeSet::new();
+        for prefix in batch {
+            spared.insert(prefix);
+            if let Some(nic) = self.compose(&spared).and_then(|change| self.cuts(&change)) {
+                spared.remove(&prefix);
+                let (lb, nic) = (self.site.id.name(), nic.name());
+                let message = format!(
+                    "Its rules on load balancer {lb} stay as they are: they are the only way out for {nic}."
+                );
+                let problem =
+                    Code::EgressAddressMoves.because(message, "Give the subnet a NAT gateway.");
+                self.round.hold_back(prefix, &self.site.id, problem);
+            }
+        }
+        self.compose(&spared)
+            .filter(|change| self.cuts(change).is_none())
+    }
+
+    fn cuts(&self, change: &Change) -> Option<ResourceId> {
+        let azure = self.topology.azure;
+        first_cut(azure, &azure.after(change.azure()?)).map(|(nic, _)| nic.id().clone())
+    }
+}

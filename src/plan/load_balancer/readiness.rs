@@ -1,0 +1,175 @@
+//! Whether a Service's entries may be written in this round.
+
+use super::Planner;
+use crate::model::arm::{Frontend, Provisioning, Rule};
+use crate::model::finding::list;
+use crate::model::path::Route;
+use crate::model::{Code, Machine, Path, Prefix, Problem};
+use crate::plan::goal::Target;
+
+impl<'a> Planner<'_, 'a> {
+    /// Its finalizer is on, and its address exists and is free.
+    pub(super) fn has_inputs(&mut self, target: &Target<'_>) -> bool {
+        let (topology, prefix) = (self.topology, target.prefix);
+        // The operation that takes its frontend off another load balancer may still be running.
+        let is_moving = !target.service.ingress.is_empty()
+            && topology.entries_on(&self.site.id, prefix).is_none();
+        let mut others = topology
+            .load_balancers()
+            .map(|lb| lb.id())
+            .filter(|id| **id != self.site.id);
+        if is_moving && others.any(|id| self.round.waits_for_operation(id, prefix)) {
+            return false;
+        }
+        if !target.address_is_free {
+            self.round.unsettle([prefix]);
+        }
+        let public_ip_is_ready = target.frontend.public_ip.as_ref().is_none_or(|id| {
+            !self.round.waits_for(id, [prefix])
+                && topology.azure.state_of(id) == Some(Provisioning::Succeeded)
+        });
+        target.may_be_placed() && target.address_is_free && public_ip_is_ready
+    }
+
+    /// Traffic that works moves only once its new path has members and is let through.
+    pub(super) fn new_path_is_ready(&mut self, target: &Target<'a>) -> bool {
+        let (site, prefix) = (&*target.site, target.prefix);
+        let is_published_here = |path: &Path<'_>| {
+            *path.load_balancer.id() == site.id && !target.service.ingress.is_empty()
+        };
+        let path = Path::of(self.topology, target.service).filter(is_published_here);
+        let working: Vec<&Route<'_>> = path
+            .iter()
+            .flat_map(Path::routes)
+            .filter(|route| !route.backends.is_empty())
+            .collect();
+        // Only `release` aims at a pool that nobody can join, and it has said what that means.
+        if working.is_empty() || site.members.is_empty() {
+            return true;
+        }
+        self.awaited_pools.insert(site.pool.clone());
+        let changes_pool = working
+            .iter()
+            .any(|route| !route.rule.pools.contains(&site.pool));
+        if self.waits_for_new_path(target, changes_pool) {
+            self.round.unsettle([prefix]);
+            return false;
+        }
+        let members: Vec<&Machine<'_>> = site
+            .reached
+            .iter()
+            .copied()
+            .filter(|machine| machine.has_joined(&site.pool))
+            .collect();
+        let lost_pods = changes_pool
+            .then(|| pods_left_behind(target, &working, &members))
+            .flatten();
+        match lost_pods.or_else(|| closed_route(target, &working, &members)) {
+            Some(problem) => self.round.hold_back(prefix, &site.id, problem),
+            None => return true,
+        }
+        false
+    }
+
+    fn waits_for_new_path(&mut self, target: &Target<'_>, changes_pool: bool) -> bool {
+        let site = &target.site;
+        let groups = site
+            .reached
+            .iter()
+            .flat_map(|machine| &machine.security_groups);
+        let joining = site.members.iter().filter(|_| changes_pool);
+        let mut parts = groups
+            .map(|group| group.id())
+            .chain(joining.map(|machine| machine.nic.id()));
+        let has_pool = site
+            .existing
+            .is_some_and(|lb| lb.pool(&site.pool).is_some());
+        !has_pool || parts.any(|id| self.round.waits_for(id, [target.prefix]))
+    }
+
+    /// Whether the write would give up the address in the status. A public IP of ours is not given
+    /// up until it is deleted, so there the status can go straight from the old to the new.
+    pub(super) fn must_withdraw(&self, prefix: Prefix) -> bool {
+        let topology = self.topology;
+        let target = self
+            .goals
+            .by_service
+            .get(&prefix)
+            .and_then(|goal| goal.target_on(&self.site.id));
+        let Some((target, old)) = target.zip(topology.entries_on(&self.site.id, prefix)) else {
+            return false;
+        };
+        let is_given_up = |frontend: &Frontend| {
+            let address = topology.azure.address_of(frontend);
+            let is_published =
+                address.is_some_and(|address| target.service.ingress.contains(&address));
+            let public_ip = frontend
+                .public_ip
+                .as_ref()
+                .and_then(|id| topology.azure.public_ip(id));
+            let owner =
+                public_ip.and_then(|public_ip| topology.ownership.public_ip_owner(public_ip));
+            is_published && address != target.address && owner != Some(prefix)
+        };
+        old.frontends.iter().any(is_given_up)
+    }
+}
+
+/// A Local Service lives on the nodes that run its pods, and on no others.
+fn pods_left_behind(
+    target: &Target<'_>,
+    working: &[&Route<'_>],
+    members: &[&Machine<'_>],
+) -> Option<Problem> {
+    let runs_pod = |machine: &&Machine<'_>| target.service.endpoints.nodes.contains(machine.name());
+    let had_pods = working
+        .iter()
+        .any(|route| route.backends.iter().any(runs_pod));
+    let problem = Code::NodeCannotJoin.because(
+        "It stays in its pool for now: no node that runs its pods has joined the new one.",
+        "See the findings for those nodes, or run a pod on another.",
+    );
+    (target.service.local_traffic && had_pods && !members.iter().any(runs_pod)).then_some(problem)
+}
+
+/// A port that works now, and would reach no node by its new rule.
+fn closed_route<'a>(
+    target: &'a Target<'a>,
+    working: &[&Route<'_>],
+    members: &[&'a Machine<'a>],
+) -> Option<Problem> {
+    let entrance = target.entrance()?;
+    let port = |rule: &Rule| (rule.protocol, rule.frontend_port);
+    let replaces_working = |rule: &&Rule| working.iter().any(|old| port(old.rule) == port(rule));
+    let trace = |rule| {
+        Route::trace(
+            target.service,
+            entrance,
+            rule,
+            target.probe_of(rule),
+            members.to_vec(),
+        )
+    };
+    let mut routes = target
+        .entries
+        .rules
+        .iter()
+        .filter(replaces_working)
+        .map(trace);
+    let closed = routes.find(|route| route.backends.is_empty())?;
+    if closed.blocks.is_empty() {
+        let message = "It stays as it was, because no node has joined its new pool.";
+        return Some(Code::NodeCannotJoin.because(message, "See the findings for the nodes."));
+    }
+    let blocks = closed
+        .blocks
+        .keys()
+        .map(|(block, flow)| format!("for {flow}, {block}"));
+    Some(Code::BlockedBySecurityGroup.because(
+        format!(
+            "It stays as it was, because its new path is closed: {}.",
+            list(blocks)
+        ),
+        "Remove or narrow that rule, or undo the edit.",
+    ))
+}
