@@ -27,8 +27,7 @@ pub struct Controller {
 impl Controller {
     /// To stop, drop the future: any step may be the last.
     pub async fn run(mut self) -> Infallible {
-        // The next pass comes soon enough, and this one has other things to report.
-        self.reconciler.pace.agents = Duration::ZERO;
+        self.reconciler.keep_watch();
         let api_watch = self.reconciler.api_watch();
         let writes = !self.dry_run;
         tokio::select! {

@@ -6,7 +6,7 @@
 use std::fmt;
 
 use super::ResourceId;
-use super::arm::LoadBalancer;
+use super::arm::{LoadBalancer, Rule};
 use super::board::Board;
 
 pub const TAG: &str = "masterlb-floating-ip";
@@ -95,6 +95,13 @@ impl Mark {
 
     pub fn is_pending(lb: &LoadBalancer) -> bool {
         Self::on(lb).is_some_and(|mark| mark.stage == Stage::Pending)
+    }
+
+    pub fn rules_on<'a>(&self, lb: &'a LoadBalancer) -> Vec<&'a Rule> {
+        lb.rules
+            .iter()
+            .filter(|rule| self.names(&rule.id))
+            .collect()
     }
 
     pub fn names(&self, rule: &ResourceId) -> bool {

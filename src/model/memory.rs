@@ -136,6 +136,10 @@ pub struct Memory {
     resources: BTreeMap<ResourceId, Setback>,
     suspects: BTreeMap<(ResourceId, Prefix), Suspect>,
     batches_made: u64,
+    /// Load balancers whose API rules were switched, while the orders do not say so yet.
+    pub switched: BTreeSet<ResourceId>,
+    /// When the controller started. Masters are given their grace from no earlier than that.
+    pub watching_since: Duration,
     /// Each resource as it was before the writes to it began to be rejected.
     last_good: BTreeMap<ResourceId, Resource>,
     /// When each Service's part of a resource was last written.

@@ -3,13 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use super::arm::LoadBalancer;
-use super::floating::{Mark, Wish};
 use super::intent::public_ip_group;
 use super::ownership::prefix_of;
 use super::{
     AzureState, ClusterState, Code, Listing, Prefix, Problem, ResourceGroup, ResourceId,
-    ResourceKind, Service, Settings,
+    ResourceKind, Service, Settings, Snapshot,
 };
 
 /// Where masterlb makes things.
@@ -88,12 +86,13 @@ impl Home {
     }
 
     /// The listings that what has been read so far calls for, and that have not been tried.
-    pub fn still_to_read(
-        &self,
-        settings: &Settings,
-        cluster: &ClusterState,
-        azure: &AzureState,
-    ) -> BTreeSet<Listing> {
+    pub fn still_to_read(&self, snapshot: &Snapshot) -> BTreeSet<Listing> {
+        let Snapshot {
+            settings,
+            cluster,
+            azure,
+            ..
+        } = snapshot;
         let mut wanted = self.listings(settings);
         wanted.extend(
             cluster
@@ -101,21 +100,15 @@ impl Home {
                 .iter()
                 .filter_map(|service| self.public_ips_named_by(service)),
         );
-        wanted.extend(references(cluster, azure).iter().filter_map(Listing::of));
-        let joined: BTreeSet<ResourceId> = azure
-            .nics
-            .values()
-            .flat_map(|nic| nic.load_balancers())
-            .collect();
-        let floats = |lb: &&LoadBalancer| {
-            (settings.wish != Wish::None && joined.contains(lb.id())) || Mark::on(lb).is_some()
-        };
-        let api_frontends = azure
-            .all_load_balancers()
-            .filter(floats)
-            .flat_map(|lb| &lb.frontends);
-        wanted
-            .extend(api_frontends.filter_map(|frontend| Listing::of(frontend.public_ip.as_ref()?)));
+        let found = references(cluster, azure);
+        wanted.extend(found.iter().filter_map(Listing::of));
+        // The API's own address matters only to Floating IP.
+        let joined = found
+            .iter()
+            .filter(|_| snapshot.board.is_some())
+            .filter_map(|id| azure.load_balancers.get(id));
+        let frontends = joined.flat_map(|lb| &lb.frontends);
+        wanted.extend(frontends.filter_map(|frontend| Listing::of(frontend.public_ip.as_ref()?)));
         wanted.retain(|listing| {
             !azure.listed.contains(listing) && !azure.unread.contains_key(listing)
         });

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use super::arm::{Entry, Exposure, LoadBalancer, Pool, Protocol, Rule};
+use super::arm::{Exposure, LoadBalancer, Pool, Protocol, Rule};
 use super::cluster_name;
 use super::names::PAUSED_TAG;
 use super::ownership::prefix_of;

@@ -8,6 +8,7 @@ use crate::azure::{Arm, ArmError, ArmErrorKind, Precondition};
 use crate::cluster::{Cluster, ClusterError};
 use crate::model::arm::{LoadBalancer, Resource};
 use crate::model::finding::sentence;
+use crate::model::floating::Mark;
 use crate::model::{AzureWrite, Change, Failure, FailureKind, ResourceId, ResourceKind, Write};
 
 /// Each join or leave of a neighbour can cost one.
@@ -83,7 +84,7 @@ async fn update(arm: &Arm, before: &Resource, body: &Value) -> Result<(), ArmErr
             Err(error) if error.kind() == ArmErrorKind::Conflict => error,
             outcome => return outcome,
         };
-        if resends == MOST_RESENDS || drops_a_pool(before, body) {
+        if resends == MOST_RESENDS || minds_new_members(before, body) {
             return Err(conflict);
         }
         resends += 1;
@@ -97,13 +98,16 @@ async fn update(arm: &Arm, before: &Resource, body: &Value) -> Result<(), ArmErr
     }
 }
 
-/// Here a join does matter: Azure would drop the pool with its new member in it.
-fn drops_a_pool(before: &Resource, body: &Value) -> bool {
+/// Here a join does matter: Azure would drop a pool with its new member in it, or float the API
+/// rule to one that is not prepared.
+fn minds_new_members(before: &Resource, body: &Value) -> bool {
     let after = LoadBalancer::from(Resource::new(before.id.clone(), body.clone()));
-    LoadBalancer::from(before.clone())
-        .pools
-        .iter()
-        .any(|pool| after.pool(&pool.id).is_none())
+    let before = LoadBalancer::from(before.clone());
+    Mark::is_pending(&after)
+        || before
+            .pools
+            .iter()
+            .any(|pool| after.pool(&pool.id).is_none())
 }
 
 pub fn failure(error: &ArmError) -> Failure {

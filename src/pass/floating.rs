@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::Reconciler;
 use super::flight::Flight;
 use super::observe::read_listings;
+use super::pace::now;
 use super::switch::Switcher;
 use crate::audit::report::ChangeReport;
-use crate::model::arm::{LoadBalancer, Resource, Rule};
+use crate::model::arm::{LoadBalancer, Resource};
 use crate::model::floating::{ApiStep, Mark, Stage, Wish, setback_id};
 use crate::model::{
     AzureState, AzureWrite, Change, Finding, Home, ResourceId, Snapshot, Topology, Write,
@@ -19,8 +20,7 @@ use crate::plan::floating::{Phase, Side};
 /// What a process knows of Floating IP between passes.
 #[derive(Default)]
 pub struct Vigil {
-    /// Whether the agents' orders and reports are read. Clusters that never float need no right to.
-    pub reads_board: bool,
+    pub traces: Traces,
     pub is_engaged: bool,
     /// Whether a pending mark has been looked for since the start, or since Kubernetes last failed.
     has_looked: bool,
@@ -28,21 +28,50 @@ pub struct Vigil {
     floating: BTreeSet<ResourceId>,
 }
 
-impl Vigil {
-    pub fn see(&mut self, topology: &Topology<'_>) {
-        let sides = Side::all(topology);
-        self.is_engaged = sides.iter().any(Side::is_engaged);
-        self.floating = sides
-            .iter()
-            .filter(|side| side.phase == Phase::On)
-            .map(|side| side.lb.id().clone())
-            .collect();
-        self.blind_since = None;
-    }
+/// What shows that Floating IP is in play. A cluster that never floats needs no right to read the
+/// agents' orders and reports.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Traces {
+    #[default]
+    None,
+    /// An API rule floats. That may be the operator's own doing, or our tag may have been wiped.
+    Possible,
+    Certain,
+}
 
-    pub fn lose_sight(&mut self, now: Duration) {
+impl Traces {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        if snapshot.settings.wish != Wish::None || snapshot.settings.api_only {
+            return Self::Certain;
+        }
+        let Ok(topology) = Topology::new(snapshot) else {
+            return Self::None;
+        };
+        let mut rules = topology
+            .azure
+            .security_groups
+            .values()
+            .flat_map(|group| &group.rules);
+        let is_marked = topology.load_balancers().any(|lb| Mark::on(lb).is_some());
+        let floats = |lb: &LoadBalancer| {
+            lb.rules
+                .iter()
+                .any(|rule| rule.floating && topology.is_api_rule(lb, rule))
+        };
+        if is_marked || rules.any(|rule| topology.ownership.is_api_twin(rule)) {
+            Self::Certain
+        } else if topology.load_balancers().any(floats) {
+            Self::Possible
+        } else {
+            Self::None
+        }
+    }
+}
+
+impl Vigil {
+    pub fn lose_sight(&mut self) {
         self.has_looked = false;
-        self.blind_since.get_or_insert(now);
+        self.blind_since.get_or_insert(now());
     }
 }
 
@@ -54,6 +83,31 @@ impl Reconciler {
             progress: Arc::clone(&self.progress),
             pace: self.pace,
             made: Vec::new(),
+        }
+    }
+
+    pub(super) fn note_floating_ip(&mut self, topology: &Topology<'_>) {
+        if matches!(topology.snapshot.board, Some(Err(_))) {
+            return self.vigil.lose_sight();
+        }
+        let sides = Side::all(topology);
+        let on = sides.iter().filter(|side| side.phase == Phase::On);
+        self.vigil.floating = on.map(|side| side.lb.id().clone()).collect();
+        self.vigil.is_engaged = sides.iter().any(Side::is_engaged);
+        self.vigil.blind_since = None;
+        if self.vigil.is_engaged {
+            self.vigil.traces = Traces::Certain;
+        }
+        // A hold that is set from here on is newer than this `enable`, and stands.
+        let has_lifted = sides.iter().all(|side| side.is_asked && side.is_engaged());
+        if self.settings.wish == Wish::FloatAgain && has_lifted {
+            self.settings.wish = Wish::Float;
+        }
+        for side in sides
+            .iter()
+            .filter(|side| side.noted_since(Stage::Wanted).is_none())
+        {
+            self.memory.switched.remove(side.lb.id());
         }
     }
 
@@ -74,24 +128,32 @@ impl Reconciler {
         )
         .await;
         self.vigil.has_looked = azure.unread.is_empty();
-        let pending = azure
+        let is_unsettled = |lb: &&LoadBalancer| {
+            Mark::is_pending(lb) || (lb.resource.has_failed() && Mark::on(lb).is_some())
+        };
+        let unsettled = azure
             .all_load_balancers()
-            .filter(|lb| Mark::is_pending(lb))
+            .filter(is_unsettled)
             .map(|lb| (lb.id(), Stage::Pending));
+        // Any other that says "on" may be another cluster's, which cannot be reached from here.
         let is_overdue = self
             .vigil
             .blind_since
-            .is_some_and(|since| self.clock.now() >= since + self.pace.blind);
-        let doubtful = self
+            .is_some_and(|since| now() >= since + self.pace.blind);
+        let ours: BTreeSet<&ResourceId> = self
             .vigil
             .floating
             .iter()
+            .chain(&self.settings.load_balancers)
+            .collect();
+        let doubtful = ours
+            .into_iter()
             .filter(|_| is_overdue)
             .map(|id| (id, Stage::On));
         let mut switcher = self.switcher();
         let mut findings = Vec::new();
-        for (id, stage) in pending.chain(doubtful) {
-            let failure = switcher.settle(id, stage).await.err();
+        for (id, stage) in unsettled.chain(doubtful) {
+            let failure = switcher.settle(id, &[stage]).await.err();
             findings.extend(failure.map(|failure| failure.problem(failure.kind.code()).error(id)));
         }
         made.append(&mut switcher.made);
@@ -107,38 +169,26 @@ impl Reconciler {
             let mut switcher = self.switcher();
             let outcome = match step {
                 ApiStep::Switch => {
-                    // If this attempt ends in a hold, the same command must not lift that too.
                     self.settings.wish = Wish::Float;
                     let lb = LoadBalancer::from(Resource::new(before.id.clone(), body.clone()));
-                    let rules: Vec<&Rule> = lb
-                        .rules
-                        .iter()
-                        .filter(|rule| Mark::on(&lb).is_some_and(|mark| mark.names(&rule.id)))
-                        .collect();
-                    switcher.switch(&lb, &rules, &change).await
+                    let rules = Mark::on(&lb)
+                        .map(|mark| mark.rules_on(&lb))
+                        .unwrap_or_default();
+                    let outcome = switcher.switch(&lb, &rules, &change).await;
+                    self.memory
+                        .switched
+                        .extend(outcome.is_ok().then(|| before.id.clone()));
+                    outcome
                 }
-                ApiStep::Confirm => switcher.settle(&before.id, Stage::Pending).await,
+                ApiStep::Confirm => switcher.settle(&before.id, &[Stage::Pending]).await,
                 ApiStep::Plain => switcher.send(&change).await,
             };
             flight.made.append(&mut switcher.made);
-            let (id, now) = (setback_id(&before.id), self.clock.now());
+            let id = setback_id(&before.id);
             match outcome.and_then(|()| flight.check_repeats(&id, &change)) {
-                Ok(()) => self.memory.succeeded(&id, &BTreeSet::new(), now),
-                Err(failure) => self.memory.hold(&id, failure, now),
+                Ok(()) => self.memory.succeeded(&id, &BTreeSet::new(), now()),
+                Err(failure) => self.memory.hold(&id, failure, now()),
             }
         }
     }
-}
-
-/// Whether Azure shows that this cluster has used Floating IP.
-pub fn has_traces(snapshot: &Snapshot) -> bool {
-    Topology::new(snapshot).is_ok_and(|topology| {
-        let mut rules = topology
-            .azure
-            .security_groups
-            .values()
-            .flat_map(|group| &group.rules);
-        topology.load_balancers().any(|lb| Mark::on(lb).is_some())
-            || rules.any(|rule| topology.ownership.is_api_twin(rule))
-    })
 }

@@ -23,7 +23,7 @@ use crate::audit::Report;
 use crate::azure::Arm;
 use crate::cluster::{Cluster, ClusterError};
 use crate::model::finding::list;
-use crate::model::floating::Wish;
+
 use crate::model::{
     AzureState, Code, Finding, Memory, Mode, Object, Problem, ResourceId, Settings, Snapshot,
     Topology,
@@ -34,9 +34,9 @@ pub use api_watch::ApiWatch;
 use api_watch::was_emptied;
 use events::Announcer;
 use flight::Flight;
-use floating::Vigil;
-use pace::Clock;
+use floating::{Traces, Vigil};
 pub use pace::Pace;
+use pace::now;
 pub use progress::{Logged, Progress};
 use rival::Rival;
 pub use switch::{Dialer, Switcher, Tcp};
@@ -54,7 +54,6 @@ pub struct Reconciler {
     vigil: Vigil,
     api_pools: watch::Sender<ApiPools>,
     emptied_pools: watch::Sender<BTreeSet<ResourceId>>,
-    clock: Clock,
 }
 
 impl Reconciler {
@@ -72,8 +71,14 @@ impl Reconciler {
             dialer: Arc::new(Tcp),
             api_pools: watch::Sender::default(),
             emptied_pools: watch::Sender::default(),
-            clock: Clock::start(),
         }
+    }
+
+    /// For a process that makes pass after pass: none waits for the agents, and after a cold start
+    /// they get their full time to report.
+    pub fn keep_watch(&mut self) {
+        self.pace.agents = Duration::ZERO;
+        self.memory.watching_since = now();
     }
 
     pub fn cluster(&self) -> &dyn Cluster {
@@ -83,7 +88,7 @@ impl Reconciler {
     /// How long until another pass is due, if that is before the resync.
     pub fn next_retry(&self) -> Option<Duration> {
         self.memory
-            .next_retry(self.clock.now())
+            .next_retry(now())
             .into_iter()
             .chain(self.rival.next_question())
             .chain(self.vigil.is_engaged.then_some(self.pace.floating))
@@ -117,7 +122,7 @@ impl Reconciler {
     /// Writes until a round has nothing to do. Dropping this future at any point is safe.
     pub async fn converge(&mut self) -> Report {
         let (announcer, throttled) = (Arc::clone(&self.announcer), self.arm.throttled());
-        let mut flight = Flight::new(self.arm.clone(), Arc::clone(&self.progress), self.clock);
+        let mut flight = Flight::new(self.arm.clone(), Arc::clone(&self.progress));
         let unsettled = self.settle_through_azure(&mut flight.made).await;
         let outcome = tokio::select! {
             outcome = self.run_rounds(&mut flight) => outcome,
@@ -128,7 +133,7 @@ impl Reconciler {
         let mut report = match outcome {
             Ok((snapshot, findings)) => Report::after(&snapshot, findings, flight.made),
             Err(problem) => {
-                self.vigil.lose_sight(self.clock.now());
+                self.vigil.lose_sight();
                 announcer.tell_waiting(&problem).await;
                 Report::failed(false, problem, flight.made)
             }
@@ -160,7 +165,7 @@ impl Reconciler {
             let topology = Topology::new(&snapshot)?;
             self.api_pools
                 .send_modify(|pools| pools.remember(&topology));
-            self.vigil.see(&topology);
+            self.note_floating_ip(&topology);
             lasting.extend(
                 plan.findings
                     .iter()
@@ -214,7 +219,7 @@ impl Reconciler {
 
     async fn observe(&mut self, in_flight: BTreeSet<ResourceId>) -> Result<Snapshot, ClusterError> {
         let cluster = self.cluster.read().await?;
-        self.memory.refresh(&cluster, self.clock.now());
+        self.memory.refresh(&cluster, now());
         let (settings, memory) = (self.settings.clone(), self.memory.clone());
         let mut snapshot = Snapshot {
             settings,
@@ -223,23 +228,25 @@ impl Reconciler {
             memory,
             ..Snapshot::default()
         };
-        self.vigil.reads_board |= self.settings.wish != Wish::None || self.settings.api_only;
+        self.vigil.traces = self.vigil.traces.max(Traces::of(&snapshot));
         loop {
-            if self.vigil.reads_board {
-                snapshot.board = Some(
-                    self.cluster
-                        .read_board()
-                        .await
-                        .map_err(|error| unread_cluster(&error)),
-                );
+            let reads_board = self.vigil.traces > Traces::None;
+            if reads_board {
+                let board = self
+                    .cluster
+                    .read_board()
+                    .await
+                    .map_err(|error| unread_cluster(&error));
+                snapshot.board = Some(board)
+                    .filter(|board| board.is_ok() || self.vigil.traces == Traces::Certain);
             }
-            snapshot.now = self.clock.now();
+            snapshot.now = now();
             observe::read_azure(&self.arm, &mut snapshot).await;
-            if self.vigil.reads_board || !floating::has_traces(&snapshot) {
+            self.vigil.traces = self.vigil.traces.max(Traces::of(&snapshot));
+            if reads_board || self.vigil.traces == Traces::None {
                 return Ok(snapshot);
             }
             // The orders must be read first, or a write to them could rest on an older view of Azure.
-            self.vigil.reads_board = true;
             snapshot.azure = AzureState::default();
         }
     }

@@ -12,21 +12,15 @@ use crate::model::{AzureState, Home, Listing, Snapshot};
 
 /// A list that fails is recorded as unread. Whether that stops the round is the planner's matter.
 pub async fn read_azure(arm: &Arm, snapshot: &mut Snapshot) {
-    let Snapshot {
-        settings,
-        cluster,
-        azure,
-        ..
-    } = snapshot;
-    let Ok(home) = Home::find(settings, cluster) else {
+    let Ok(home) = Home::find(&snapshot.settings, &snapshot.cluster) else {
         return;
     };
     loop {
-        let listings = home.still_to_read(settings, cluster, azure);
+        let listings = home.still_to_read(snapshot);
         if listings.is_empty() {
             return;
         }
-        read_listings(arm, listings, azure).await;
+        read_listings(arm, listings, &mut snapshot.azure).await;
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use tokio::time::Instant;
-
 use crate::plan::floating::GRACE_SECONDS;
 
 #[derive(Clone, Copy, Debug)]
@@ -44,22 +42,7 @@ impl Default for Pace {
     }
 }
 
-/// The time since the epoch, unmoved by any setting of the system's clock after the start.
-#[derive(Clone, Copy)]
-pub struct Clock {
-    at_start: Duration,
-    started: Instant,
-}
-
-impl Clock {
-    pub fn start() -> Self {
-        Self {
-            at_start: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-            started: Instant::now(),
-        }
-    }
-
-    pub fn now(self) -> Duration {
-        self.at_start + self.started.elapsed()
-    }
+/// The time since the epoch, which is what the agents and earlier processes wrote down too.
+pub fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

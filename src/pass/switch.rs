@@ -68,39 +68,42 @@ impl Switcher {
         }
         let sent = self.send(change).await;
         // A write that failed, or whose answer was lost, may have been applied all the same.
-        self.settle(lb.id(), Stage::Pending).await.and(sent)
+        // And a controller on a master, whose check never leaves it, may have confirmed it already.
+        self.settle(lb.id(), &[Stage::Pending, Stage::On])
+            .await
+            .and(sent)
     }
 
-    /// If the load balancer is marked as at `stage`, checks its API rules, and switches back unless they work.
-    pub async fn settle(&mut self, id: &ResourceId, stage: Stage) -> Result<(), Failure> {
+    /// If the load balancer is at one of these stages, checks its API rules, and switches back
+    /// unless they work. A switch back that failed is sent again.
+    pub async fn settle(&mut self, id: &ResourceId, stages: &[Stage]) -> Result<(), Failure> {
         let mut outcome = Ok(());
         for _ in 0..ATTEMPTS {
             let lb = self.read_at_rest(id).await?;
-            let Some(mark) = Mark::on(&lb).filter(|mark| mark.stage == stage && !is_paused(&lb))
-            else {
+            let Some(change) = self.verdict(&lb, stages).await else {
                 return Ok(());
             };
-            let rules: Vec<&Rule> = lb
-                .rules
-                .iter()
-                .filter(|rule| mark.names(&rule.id))
-                .collect();
-            let works = !lb.resource.has_failed() && self.check(&lb, &rules).await.is_ok();
-            outcome = match (works, stage) {
-                (true, Stage::Pending) => self.send(&writes::confirm(&lb)).await,
-                (true, _) => Ok(()),
-                (false, _) => {
-                    self.send(
-                        &writes::switch_back(&lb, &rules, HoldReason::CheckFailed, false).change,
-                    )
-                    .await
-                }
-            };
+            outcome = self.send(&change).await;
             if outcome.is_ok() {
                 break;
             }
         }
         outcome
+    }
+
+    async fn verdict(&self, lb: &LoadBalancer, stages: &[Stage]) -> Option<Change> {
+        let mark = Mark::on(lb).filter(|_| !is_paused(lb))?;
+        let (rules, has_failed) = (mark.rules_on(lb), lb.resource.has_failed());
+        match mark.stage {
+            Stage::Hold(reason) => {
+                has_failed.then(|| writes::switch_back(lb, &[], reason, false).change)
+            }
+            stage if !stages.contains(&stage) => None,
+            stage if !has_failed && self.check(lb, &rules).await.is_ok() => {
+                (stage == Stage::Pending).then(|| writes::confirm(lb))
+            }
+            _ => Some(writes::switch_back(lb, &rules, HoldReason::CheckFailed, false).change),
+        }
     }
 
     /// Makes the API rules plain and leaves a hold. With `dry_run`, only adds that write to `made`.

@@ -14,9 +14,9 @@ pub mod writes;
 use super::round::Round;
 use crate::model::arm::{LoadBalancer, SecurityGroup};
 use crate::model::finding::list;
-use crate::model::floating::{HoldReason, Mark, Stage, Wish, setback_id};
+use crate::model::floating::{ApiStep, HoldReason, Mark, Stage, Wish, setback_id};
 use crate::model::topology::{is_paused, paused};
-use crate::model::{Change, Code, Mode, Object, Problem, Severity, Snapshot};
+use crate::model::{Change, Code, Mode, Object, Problem, Severity, Snapshot, Write};
 pub use side::{Phase, Side};
 
 /// How long a member may be unprepared behind a floating rule before the rule is switched back.
@@ -46,6 +46,7 @@ pub fn plan(round: &mut Round<'_>, sides: &[Side<'_>]) {
     if let Some(change) = orders::change(topology, board, sides) {
         round.push(change);
     }
+    let mut has_switched = false;
     for side in sides {
         let change = match side.phase {
             Phase::Off => None,
@@ -55,9 +56,13 @@ pub fn plan(round: &mut Round<'_>, sides: &[Side<'_>]) {
             Phase::Held(reason) => hold(round, side, reason),
             Phase::Lifting => Mark::on(side.lb).map(|_| writes::unmark(side.lb)),
         };
-        change
-            .into_iter()
-            .for_each(|change| offer(round, side.lb, change));
+        // One switch to a round, so that each rests on fresh reports.
+        let is_switch = |change: &Change| matches!(change.write, Write::Api(ApiStep::Switch, _));
+        if let Some(change) = change.filter(|change| !(has_switched && is_switch(change))) {
+            let switches = is_switch(&change);
+            offer(round, side.lb, change);
+            has_switched |= switches && round.is_writing(side.lb.id());
+        }
     }
 }
 
@@ -112,6 +117,7 @@ fn prepare(round: &mut Round<'_>, side: &Side<'_>) -> Option<Change> {
 }
 
 fn is_overdue(snapshot: &Snapshot, since: Option<u64>) -> bool {
+    let since = since.map(|since| since.max(snapshot.memory.watching_since.as_secs()));
     since.is_some_and(|since| since.saturating_add(GRACE_SECONDS) <= snapshot.now.as_secs())
 }
 
@@ -134,7 +140,11 @@ fn supervise(round: &mut Round<'_>, side: &Side<'_>) -> Option<Change> {
     report_unready(round, side, consequence);
     let switch_back =
         || writes::switch_back(side.lb, &side.rules, HoldReason::NotReady, false).change;
-    is_overdue(snapshot, side.unready_since(snapshot)).then(switch_back)
+    // Without its twin, a security rule admits nobody to the API, or bars nobody from it.
+    let lacks_twin = side
+        .missing_twin(round.topology)
+        .inspect(|problem| round.report(problem.clone().error(side.lb.id())));
+    (lacks_twin.is_some() || is_overdue(snapshot, side.unready_since(snapshot))).then(switch_back)
 }
 
 fn hold(round: &mut Round<'_>, side: &Side<'_>, reason: HoldReason) -> Option<Change> {
@@ -147,7 +157,8 @@ fn hold(round: &mut Round<'_>, side: &Side<'_>, reason: HoldReason) -> Option<Ch
     round.report(on_hold(reason).on(side.lb.id(), severity));
     // Where the tag went with the reset, writing it again would only start a war over tags.
     let says_on = Mark::on(side.lb).is_some_and(|mark| mark.stage == Stage::On);
-    says_on.then(|| writes::switch_back(side.lb, &side.rules, reason, false).change)
+    let has_failed = side.lb.resource.has_failed() && Mark::on(side.lb).is_some();
+    (says_on || has_failed).then(|| writes::switch_back(side.lb, &side.rules, reason, false).change)
 }
 
 /// `release` never touches the API rule: what the agents set up outlives masterlb.
@@ -206,7 +217,9 @@ pub fn on_hold(reason: HoldReason) -> Problem {
             "New connections through the frontend failed while it was on, so it was switched back. \
              A master's firewall may be in the way."
         }
-        HoldReason::NotReady => "A master was not ready for two minutes, so it was called off.",
+        HoldReason::NotReady => {
+            "A master was not ready for two minutes, or a security rule could not follow, so it was called off."
+        }
         HoldReason::Reset => {
             "Something else made the rule plain again, such as a template's redeployment, \
              Terraform or Cluster API."

@@ -108,7 +108,8 @@ pub fn may_float(topology: &Topology<'_>, address: IpAddr) -> bool {
             .iter()
             .filter(|rule| prefix_of(*rule).is_none() && (rule.floating || is_unsettled));
         rules.any(|rule| {
-            frontend_of(topology, lb, rule).is_some_and(|frontend| frontend.address == address)
+            // One whose address could not be found may have any.
+            frontend_of(topology, lb, rule).is_none_or(|frontend| frontend.address == address)
         })
     });
     is_floating || !topology.azure.unread.is_empty()

@@ -84,12 +84,17 @@ impl<'a> Side<'a> {
             .filter_map(|rule| frontend_of(topology, lb, rule))
             .collect();
         let floats = rules.iter().all(|rule| rule.floating);
-        let phase = phase(
-            topology.settings.wish,
-            tag.as_ref().or(note.as_ref()),
-            tag.is_some(),
-            floats,
-        );
+        // A switch whose tag was wiped before the orders could say "on" still counts as made.
+        let has_switched = topology.snapshot.memory.switched.contains(lb.id());
+        let noted = note.as_ref().map(|note| {
+            if has_switched && note.stage == Stage::Wanted {
+                Stage::On
+            } else {
+                note.stage
+            }
+        });
+        let stage = tag.as_ref().map(|tag| tag.stage).or(noted);
+        let phase = phase(topology.settings.wish, stage, tag.is_some(), floats);
         let is_asked = note
             .as_ref()
             .is_some_and(|note| !matches!(note.stage, Stage::Hold(_)))
@@ -270,6 +275,10 @@ impl<'a> Side<'a> {
                 "Give them shorter names.",
             );
         }
+        self.missing_twin(topology)
+    }
+
+    pub fn missing_twin(&self, topology: &Topology<'_>) -> Option<Problem> {
         self.security_groups()
             .into_iter()
             .find_map(|group| mirror::of_side(topology, self, group).err())
@@ -305,14 +314,14 @@ pub fn frontend_of(topology: &Topology<'_>, lb: &LoadBalancer, rule: &Rule) -> O
     })
 }
 
-/// `mark` is the tag or, without one, the note in the orders.
-fn phase(wish: Wish, mark: Option<&Mark>, is_tagged: bool, floats: bool) -> Phase {
+/// `stage` is the tag's or, without one, that of the note in the orders.
+fn phase(wish: Wish, stage: Option<Stage>, is_tagged: bool, floats: bool) -> Phase {
     let held = |reason| match wish {
         Wish::FloatAgain if is_tagged => Phase::Lifting,
         Wish::FloatAgain => Phase::Preparing,
         _ => Phase::Held(reason),
     };
-    match mark.map(|mark| mark.stage) {
+    match stage {
         Some(Stage::Pending) if is_tagged => Phase::Pending,
         Some(Stage::On) if floats => Phase::On,
         Some(Stage::On) => held(HoldReason::Reset),

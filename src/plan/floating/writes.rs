@@ -124,11 +124,9 @@ fn recorded_node_port(lb: &LoadBalancer, rule: &Rule) -> Option<u16> {
 
 /// The rules that the mark names. Without those, the rules of no Service on the API's port.
 pub fn find_api_rules(lb: &LoadBalancer, api_port: Option<u16>) -> Result<Vec<&Rule>, Problem> {
-    let marked: Vec<&Rule> = lb
-        .rules
-        .iter()
-        .filter(|rule| Mark::on(lb).is_some_and(|mark| mark.names(&rule.id)))
-        .collect();
+    let marked = Mark::on(lb)
+        .map(|mark| mark.rules_on(lb))
+        .unwrap_or_default();
     let on_port = |port: u16| -> Vec<&Rule> {
         let is_api = |rule: &&Rule| {
             rule.protocol == Protocol::Tcp

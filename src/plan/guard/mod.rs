@@ -95,7 +95,7 @@ fn is_floating_api_address(topology: &Topology<'_>, address: IpAddr) -> bool {
         let has_it = |rule: &&Rule| {
             lb.frontend_of(rule)
                 .and_then(|frontend| topology.azure.address_of(frontend))
-                == Some(address)
+                .is_none_or(|its| its == address)
         };
         lb.rules
             .iter()

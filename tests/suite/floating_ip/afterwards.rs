@@ -4,7 +4,7 @@ use masterlb::mock::{CallKind, Effect, Fault};
 use masterlb::model::{Code, Mode, Severity};
 
 use super::*;
-use crate::serving::kit::{assert_says, calls, until};
+use crate::serving::kit::{assert_says, calls, make_public_ip, until};
 use crate::support::world::{MIXED_FLOATING_IP, finding};
 
 #[tokio::test]
@@ -241,5 +241,81 @@ async fn deleted_orders_are_written_again_and_take_nothing_away() {
     site.pass(Wish::None).await;
     assert_status(&site.pass(Wish::None).await, 0);
     assert_eq!(site.world.cluster.orders(), orders);
+    site.assert_floating(true);
+}
+
+#[tokio::test]
+async fn a_reset_right_after_the_switch_is_not_answered_with_another() {
+    let site = Site::new(Layout::default(), MixedFloatingIp::Refuse).await;
+    let id = api_load_balancer(&site.world);
+    let original = site.world.mock.state().get(&id).unwrap();
+    let reset = move |mock: &Control| mock.put(&id, original.clone()).unwrap();
+    site.world
+        .mock
+        .inject(Fault::on("PUT", "/loadBalancers/", Effect::before(reset)).skip(1));
+    assert_says(
+        &site.pass(Wish::Float).await,
+        Code::FloatingIpOnHold,
+        "demo-public-lb",
+        &["Terraform"],
+    );
+    assert!(site.pass(Wish::Float).await.changes.is_empty());
+    site.assert_floating(false);
+}
+
+#[tokio::test]
+async fn a_rule_whose_tag_was_wiped_keeps_its_address_and_is_still_looked_after() {
+    let mut site = Site::new(Layout::default(), MixedFloatingIp::Refuse).await;
+    // The API's public IP is in a group that nothing else leads to.
+    let elsewhere = site
+        .world
+        .layout
+        .api_public_ip_id()
+        .unwrap()
+        .replace("/demo-rg/", "/network-rg/");
+    let address = make_public_ip(&site.world, &elsewhere);
+    site.edit_load_balancer(|lb| {
+        array(lb, "frontendIPConfigurations")[0]["properties"]["publicIPAddress"] =
+            json!({ "id": elsewhere })
+    });
+    assert_status(&site.pass(Wish::Float).await, 0);
+
+    site.edit_load_balancer(|lb| _ = lb["tags"].as_object_mut().unwrap().remove(TAG));
+    assert!(site.pass(Wish::None).await.changes.is_empty());
+    site.stop_agent("demo-master-0").await;
+    finding(
+        &site.pass(Wish::None).await,
+        Code::MasterNotReadyForFloatingIp,
+        "demo-master-0",
+    );
+    site.let_agents_act().await;
+    assert!(site.hosts.answer(&site.world.mock.state(), &address, 6443));
+}
+
+#[tokio::test]
+async fn a_security_rule_that_can_no_longer_have_a_twin_switches_the_rule_back() {
+    let site = Site::floating(MixedFloatingIp::Refuse).await;
+    site.add_security_rule("probes", 800, "Allow", "AzureLoadBalancer", "*");
+    site.add_security_rule("banned", 899, "Deny", "198.51.100.0/24", "*");
+    site.add_security_rule("allow-api", 900, "Allow", "*", "VirtualNetwork");
+    site.add_security_rule("others", 901, "Deny", "*", "*");
+    assert!(!site.api_answers());
+    site.pass(Wish::Float).await;
+    site.assert_floating(false);
+}
+
+#[tokio::test]
+async fn a_controller_that_has_just_started_gives_the_agents_their_two_minutes() {
+    let mut site = Site::floating(MixedFloatingIp::Refuse).await;
+    site.stop_agent("demo-master-1").await;
+    site.pass(Wish::Float).await;
+    site.let_two_minutes_pass().await;
+    let mut reconciler = site.start(Wish::Float);
+    reconciler.keep_watch();
+    finding(
+        &site.beside_agents(reconciler.converge()).await,
+        Code::MasterNotReadyForFloatingIp,
+        "demo-master-1",
+    );
     site.assert_floating(true);
 }

@@ -1,5 +1,6 @@
 //! The way there: the gate, the security rules, the check, and then the Services.
 
+use masterlb::mock::{Effect, Egress, Fault};
 use masterlb::model::Code;
 
 use super::*;
@@ -265,5 +266,72 @@ async fn a_service_stays_on_its_node_port_where_the_apis_security_rule_would_def
             6443
         )
         .is_err()
+    );
+}
+
+#[tokio::test]
+async fn a_failed_check_wins_over_a_controller_that_has_confirmed_meanwhile() {
+    let mut site = Site::new(Layout::default(), MixedFloatingIp::Refuse).await;
+    site.firewalled.push("demo-master-2".into());
+    let id = api_load_balancer(&site.world);
+    let confirm = move |mock: &Control| {
+        mock.edit(&id, |lb| lb["tags"][TAG] = json!("on rules=api"))
+            .unwrap()
+    };
+    site.world
+        .mock
+        .inject(Fault::on("PUT", "/loadBalancers/", Effect::before(confirm)).skip(1));
+    site.pass(Wish::FloatAgain).await;
+    assert_eq!(site.tag(), "hold-check-failed");
+    site.assert_floating(false);
+}
+
+#[tokio::test]
+async fn a_switch_back_that_fails_is_sent_again() {
+    let mut site = Site::new(Layout::default(), MixedFloatingIp::Refuse).await;
+    site.world.delete("gateway");
+    site.world.converge().await;
+    site.firewalled.push("demo-master-2".into());
+    site.world
+        .mock
+        .inject(Fault::on("PUT", "/loadBalancers/", Effect::fail_operation()).skip(1));
+    site.pass(Wish::FloatAgain).await;
+    let lb = site
+        .world
+        .mock
+        .state()
+        .get(&api_load_balancer(&site.world))
+        .unwrap();
+    assert_eq!(lb["properties"]["provisioningState"], "Succeeded");
+    assert!(site.api_answers());
+}
+
+#[tokio::test]
+async fn a_master_that_joins_the_pool_at_the_last_moment_stops_the_switch() {
+    let mut site = Site::new(
+        Layout::default().with_egress(Egress::NatGateway),
+        MixedFloatingIp::Refuse,
+    )
+    .await;
+    site.agents.pop();
+    let nic = site.world.layout.masters()[2].nic_id.clone();
+    let joined = site.world.mock.state().get(&nic).unwrap();
+    let leave = |nic: &mut Value| {
+        array(
+            &mut nic["properties"]["ipConfigurations"][0],
+            "loadBalancerBackendAddressPools",
+        )
+        .retain(|pool| !pool.to_string().contains("api-pool"))
+    };
+    site.world.mock.edit(&nic, leave).unwrap();
+    let join = move |mock: &Control| mock.put(&nic, joined.clone()).unwrap();
+    site.world
+        .mock
+        .inject(Fault::on("PUT", "/loadBalancers/", Effect::before(join)));
+    site.demand_that_all_answers();
+    finding(
+        &site.pass(Wish::Float).await,
+        Code::MasterNotReadyForFloatingIp,
+        "demo-master-2",
     );
 }

@@ -12,26 +12,24 @@ use crate::support::world::World;
 
 /// What a pass would read, taken straight from the mock's state.
 async fn snapshot(world: &World) -> Snapshot {
-    let (settings, state) = (world.settings.clone(), world.mock.state());
-    let cluster = world.cluster.read_live().await.unwrap();
-    let home = Home::find(&settings, &cluster).unwrap();
-    let mut azure = AzureState::default();
-    while let Some(listing) = home.still_to_read(&settings, &cluster, &azure).pop_first() {
-        for json in state.list(listing.kind.path().rsplit('/').next().unwrap()) {
-            azure.insert(Resource::new(
-                json["id"].as_str().unwrap().parse().unwrap(),
-                json,
-            ));
-        }
-        azure.listed.insert(listing);
-    }
-    Snapshot {
-        settings,
-        cluster,
-        azure,
+    let mut snapshot = Snapshot {
+        settings: world.settings.clone(),
+        cluster: world.cluster.read_live().await.unwrap(),
         cluster_is_confirmed: true,
         ..Snapshot::default()
+    };
+    let (home, state) = (
+        Home::find(&snapshot.settings, &snapshot.cluster).unwrap(),
+        world.mock.state(),
+    );
+    while let Some(listing) = home.still_to_read(&snapshot).pop_first() {
+        for json in state.list(listing.kind.path().rsplit('/').next().unwrap()) {
+            let id = json["id"].as_str().unwrap().parse().unwrap();
+            snapshot.azure.insert(Resource::new(id, json));
+        }
+        snapshot.azure.listed.insert(listing);
     }
+    snapshot
 }
 
 /// Every resource that masterlb could write.

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 
 use super::site::Site;
 use super::target::with_pinned;
-use crate::model::arm::{Entry, Exposure, Frontend};
+use crate::model::arm::{Exposure, Frontend};
 use crate::model::{
     Code, Entries, Intent, Prefix, Problem, ResourceId, Service, ServiceKey, Topology,
 };
