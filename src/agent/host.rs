@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::boot::{Boot, State};
 use super::decide::{self, Binding, Holder};
-use super::{Outcome, addresses, forwards};
+use super::{Outcome, addresses, connections, forwards};
 
 pub struct Host {
     boot: Boot,
@@ -85,7 +85,11 @@ impl Host {
 
     pub(super) fn withdraw(&mut self, address: Ipv4Addr) -> Outcome {
         if addresses::list()?.get(&address) == Some(&Holder::Us) {
+            // A reset can leave the host only while the address and its forwards are there.
+            connections::reset(address);
             addresses::remove(address)?;
+            // The host's own clients may have been quick enough to connect again in between.
+            connections::reset(address);
             tracing::info!("removed {address} from lo");
         }
         forwards::set(address, &Default::default())?;

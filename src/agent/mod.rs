@@ -1,11 +1,14 @@
 //! Makes a master accept the API's frontend addresses, which Floating IP leaves in the packets.
 //!
 //! `decide` says what the orders mean for this host. `addresses` and `forwards` put that in the
-//! kernel, so that it outlasts the agent, and `boot` on disk, so that it outlasts a reboot.
+//! kernel, so that it outlasts the agent, and `boot` on disk, so that it outlasts a reboot. An
+//! address leaves by way of `drain` and `connections`, so that no client is left hanging.
 
 mod addresses;
 mod boot;
+mod connections;
 mod decide;
+mod drain;
 mod forwards;
 mod host;
 mod netlink;
@@ -19,6 +22,7 @@ use futures::future::{join_all, try_join_all};
 use tokio::time::{Instant, sleep, timeout};
 
 use self::decide::Binding;
+use self::drain::Drains;
 pub use self::host::Host;
 use crate::cluster::{ClusterError, KubeCluster};
 use crate::model::board::{AgentReport, Orders, REPORT_EVERY};
@@ -39,6 +43,7 @@ pub struct Agent {
     host: Host,
     cluster: KubeCluster,
     failed_trials: BTreeMap<Binding, (Instant, String)>,
+    drains: Drains,
 }
 
 impl Agent {
@@ -48,6 +53,7 @@ impl Agent {
             host,
             cluster,
             failed_trials: BTreeMap::new(),
+            drains: Drains::default(),
         }
     }
 
@@ -88,14 +94,16 @@ impl Agent {
         errors.extend(lasting.err());
 
         let at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let kept = self.host.kept();
-        let proofs = join_all(kept.iter().map(|binding| self.prove(binding))).await;
+        // No switch may rest on an address that is about to go.
+        let mut staying = self.host.kept().to_vec();
+        staying.retain(|binding| !self.drains.contains(binding.address));
+        let proofs = join_all(staying.iter().map(|binding| self.prove(binding))).await;
         let mut report = AgentReport {
             at: at.as_secs(),
             errors,
             ..AgentReport::default()
         };
-        for (binding, proof) in kept.iter().zip(proofs) {
+        for (binding, proof) in staying.iter().zip(proofs) {
             match proof {
                 Ok(()) if is_sound => _ = report.answers.insert(binding.frontend()),
                 proof => report.errors.extend(proof.err()),
@@ -111,7 +119,7 @@ impl Agent {
             Err(error) => return vec![error],
         };
         let mut errors = steps.refusals;
-        for address in steps.withdraw {
+        for address in self.drains.advance(&steps.withdraw, Instant::now()) {
             errors.extend(self.host.withdraw(address).err());
         }
         (self.failed_trials).retain(|_, (at, _)| at.elapsed() < PAUSE_AFTER_FAILED_TRIAL);

@@ -53,6 +53,9 @@ fn decode<M: NetlinkDeserializable>(mut datagram: &[u8], answers: &mut Vec<M>) -
         match message.payload {
             NetlinkPayload::InnerMessage(answer) => answers.push(answer),
             NetlinkPayload::Error(error) if error.code.is_some() => return Err(error.to_io()),
+            NetlinkPayload::Done(dump) if dump.code < 0 => {
+                return Err(io::Error::from_raw_os_error(-dump.code));
+            }
             _ => {}
         }
     }

@@ -4,3 +4,4 @@ mod board;
 mod greeting;
 mod on_a_host;
 mod scene;
+mod withdrawal;

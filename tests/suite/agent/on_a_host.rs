@@ -52,14 +52,16 @@ fn an_address_is_served_to_the_host_and_its_pods_until_it_is_withdrawn() {
         assert!(reaches_api(scene.host, 443));
 
         scene.order(json!({"withdraw": [FRONTEND]})).await;
-        let _agent = scene.start_agent();
+        let agent = scene.start_agent();
+        agent.says("removed 203.0.113.7").await;
         scene.until_report(&both[..1], None).await;
         assert!(!scene.holds(FRONTEND) && scene.holds("10.0.0.100"));
         assert_eq!((scene.tables(), scene.files()), (String::new(), 4));
 
         scene.order(json!({"withdraw": ["10.0.0.100"]})).await;
         scene.until_report(&[], None).await;
-        assert_eq!((scene.holds("10.0.0.100"), scene.files()), (false, 0));
+        scene.until_no_files().await;
+        assert!(!scene.holds("10.0.0.100"));
     });
 }
 
@@ -161,7 +163,8 @@ fn readiness_waits_for_the_boot_files_and_somebody_elses_address_is_left_to_them
 
         scene.order(json!({"withdraw": [FRONTEND]})).await;
         scene.until_report(&[], None).await;
+        scene.until_no_files().await;
         assert!(scene.holds(FRONTEND));
-        assert_eq!((scene.tables(), scene.files()), (String::new(), 0));
+        assert_eq!(scene.tables(), "");
     });
 }

@@ -129,6 +129,11 @@ impl<'a> Scene<'a> {
         eventually(&format!("the report is {answers:?}, {error:?}"), has_come).await;
     }
 
+    pub async fn until_no_files(&self) {
+        let have_gone = async || (self.files() == 0).then_some(());
+        eventually("the agent's files have gone", have_gone).await;
+    }
+
     pub fn holds(&self, address: &str) -> bool {
         (self.host.ip("address show dev lo")).contains(&format!(" {address}/32 "))
     }
