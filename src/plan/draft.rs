@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::model::arm::{Entry, remove_named, upsert_entry};
+use crate::model::finding::list;
 use crate::model::{AzureWrite, Change, Prefix, Topology, Write};
 
 pub struct Draft {
@@ -29,18 +30,21 @@ impl Draft {
             remove_named(&mut self.body, E::ARRAY, |name| {
                 name.eq_ignore_ascii_case(entry.id().name())
             });
-            self.note('-', entry, purpose);
+            self.details
+                .push(format!("- {} ({purpose})", entry.describe()));
         }
         for entry in new.iter().filter(|entry| !old.contains(entry)) {
             upsert_entry(&mut self.body, entry);
-            let exists = old.iter().any(|known| known.id() == entry.id());
-            self.note(if exists { '~' } else { '+' }, entry, purpose);
+            let line = match old.iter().find(|known| known.id() == entry.id()) {
+                Some(known) => format!(
+                    "~ {}{} ({purpose})",
+                    entry.describe(),
+                    unseen_difference(known, entry)
+                ),
+                None => format!("+ {} ({purpose})", entry.describe()),
+            };
+            self.details.push(line);
         }
-    }
-
-    fn note(&mut self, sign: char, entry: &impl Entry, purpose: &str) {
-        self.details
-            .push(format!("{sign} {} ({purpose})", entry.describe()));
     }
 
     /// For a resource that Azure left Failed: sending it again, changed or not, is the cure.
@@ -60,6 +64,20 @@ impl Draft {
             services,
         }
     }
+}
+
+/// Names the properties that change, where the entry's description alone would not show any.
+fn unseen_difference<E: Entry>(old: &E, new: &E) -> String {
+    if old.describe() != new.describe() {
+        return String::new();
+    }
+    let (before, after) = (old.properties(), new.properties());
+    let changed = after
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, value)| before[key] != **value);
+    format!(": new {}", list(changed.map(|(key, _)| key)))
 }
 
 /// What to call a Service in a plan.

@@ -219,15 +219,22 @@ impl Planner<'_, '_> {
                 continue;
             }
             let service = label(self.topology, prefix);
-            let is_superseded = |rule: &SecurityRule| {
-                rule.description.is_empty() && new.iter().all(|kept| kept.id != rule.id)
+            // Only masterlb's own rules have a description.
+            let split = |rules: &[SecurityRule]| -> (Vec<_>, Vec<_>) {
+                rules
+                    .iter()
+                    .cloned()
+                    .partition(|rule| rule.description.is_empty())
             };
-            let (superseded, old): (Vec<_>, Vec<_>) =
-                self.old(prefix).iter().cloned().partition(is_superseded);
-            draft.replace(&old, &new, &service);
+            let ((old_stock, old_own), (new_stock, new_own)) =
+                (split(self.old(prefix)), split(&new));
+            let is_rewritten = |rule: &SecurityRule| new_own.iter().any(|own| own.id == rule.id);
+            let (rewritten, old_stock): (Vec<_>, Vec<_>) =
+                old_stock.into_iter().partition(is_rewritten);
+            draft.replace(&[old_own, rewritten].concat(), &new_own, &service);
             draft.replace(
-                &superseded,
-                &[],
+                &old_stock,
+                &new_stock,
                 &format!("the stock provider's rule for {service}"),
             );
         }

@@ -12,4 +12,16 @@ async fn the_demo_repairs_its_cluster_with_nothing_configured() {
         .chunk_by_mut(|a, b| a.ends_with(": done") && b.ends_with(": done"))
         .for_each(<[_]>::sort);
     insta::assert_snapshot!("demo", lines.join("\n"));
+
+    let readme = include_str!("../../../README.md");
+    let excerpt = readme
+        .split("```text\n")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
+    for line in excerpt.lines().filter(|line| line.trim() != "[…]") {
+        assert!(lines.contains(&line), "the README has {line:?}");
+    }
 }

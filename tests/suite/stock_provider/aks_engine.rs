@@ -56,6 +56,18 @@ async fn an_ingress_is_reachable_and_the_api_rule_is_unchanged(version: &'static
     assert_eq!(api.so_far(), [unchanged]);
 }
 
+with_providers!(the_provider_follows_a_move_between_basic_load_balancers_too: V1_20);
+async fn the_provider_follows_a_move_between_basic_load_balancers_too(version: &'static str) {
+    let layout = Layout::named("aks-engine-basic").unwrap();
+    let mut scene = Scene::new(version, layout.clone()).await;
+    scene.provider.start().await;
+    let web = scene.create_for_provider(service("web", &[80])).await;
+    scene.report(&format!("reconcile {MOVING}")).await.exits(0);
+    scene.sync("web").await;
+    assert_eq!(scene.service("web").await["status"], web["status"]);
+    scene.assert_served_by("web", layout.masters()).await;
+}
+
 /// Without the property that no client knows, which the provider drops when it writes.
 fn api_rule(state: &State, layout: &Layout) -> Value {
     let id = layout.api_load_balancer_id().unwrap() + "/loadBalancingRules/LBRuleHTTPS";
