@@ -17,4 +17,5 @@ mod recordings;
 mod schema_bodies;
 mod serving;
 mod stock_provider;
+mod stored;
 mod support;

@@ -1,0 +1,128 @@
+//! What masterlb leaves in Azure and Kubernetes must mean the same to every later release.
+//! These literals may gain company, but must never change.
+
+use std::time::Duration;
+
+use masterlb::model::arm::{LoadBalancer, Nic, Protocol, Resource};
+use masterlb::model::board::{AgentReport, Orders};
+use masterlb::model::floating::{HoldReason, Mark, Stage};
+use masterlb::model::join_record::JoinRecord;
+use masterlb::model::{Node, Prefix, ResourceId, ServiceKey, names};
+use serde_json::{Value, json};
+
+const UID: &str = "5f0c2b7e-91d4-4a63-8c1e-7b3a9d60e4f2";
+const LB: &str = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Network/loadBalancers/demo";
+
+fn tagged(name: &str, value: &str) -> Resource {
+    Resource::new(LB.parse().unwrap(), json!({ "tags": { name: value } }))
+}
+
+#[test]
+fn names_and_marks_in_azure() {
+    let prefix = Prefix::of_uid("3f2c9a1e-7b4d-4c58-9e60-1a2b3c4d5e6f");
+    let key = ServiceKey {
+        namespace: "web".into(),
+        name: "shop".into(),
+    };
+    let long_tag = "AzureFrontDoor.FirstParty.WestEurope";
+    let written = [
+        names::pool(UID),
+        names::egress_rule(UID, Protocol::Udp),
+        prefix.security_rule(Protocol::Tcp, 80, "Internet", "203.0.113.7"),
+        prefix.security_rule(Protocol::Tcp, 80, long_tag, "203.0.113.7"),
+        names::security_rule_description(UID, &key),
+        names::api_twin("allow-api", "203.0.113.7".parse().unwrap(), 6443),
+        names::node_port_record(&prefix.rule(None, Protocol::Tcp, 443)),
+    ];
+    let expected = [
+        "masterlb-5f0c2b7e-91d4-4a63-8c1e-7b3a9d60e4f2",
+        "masterlb-5f0c2b7e-91d4-4a63-8c1e-7b3a9d60e4f2-egress-UDP",
+        "a3f2c9a1e7b4d4c589e601a2b3c4d5e6-TCP-80-Internet-203.0.113.7",
+        "a3f2c9a1e7b4d4c589e601a2b3c4d5e6-TCP-80-AzureFrontDoor.FirstParty.WestE-46c45b82",
+        "masterlb 5f0c2b7e-91d4-4a63-8c1e-7b3a9d60e4f2 for Service web/shop",
+        "masterlb-api-203.0.113.7-6443-449aca6f",
+        "a3f2c9a1e7b4d4c589e601a2b3c4d5e6-TCP-443-npa07a2d0b",
+    ];
+    assert_eq!(written, expected);
+    let tags = json!({
+        "masterlb-cluster-uid": UID,
+        "k8s-azure-service": "web/shop",
+        "service": "web/shop",
+        "k8s-azure-cluster-name": "prod",
+        "kubernetes-cluster-name": "prod",
+    });
+    assert_eq!(json!(names::public_ip_tags(UID, "prod", &key)), tags);
+}
+
+#[test]
+fn the_floating_ip_tag() {
+    let read =
+        |value| Mark::on(&LoadBalancer::from(tagged("masterlb-floating-ip", value))).unwrap();
+    for (value, stage) in [
+        ("pending rules=api,api-2", Stage::Pending),
+        ("on rules=api since=1766000000", Stage::On),
+        ("wanted since=1766000000", Stage::Wanted),
+        ("hold", Stage::Hold(HoldReason::Disabled)),
+        ("hold-check-failed", Stage::Hold(HoldReason::CheckFailed)),
+        ("hold-not-ready", Stage::Hold(HoldReason::NotReady)),
+        ("hold-reset", Stage::Hold(HoldReason::Reset)),
+    ] {
+        assert_eq!(
+            (read(value).stage, read(value).to_string().as_str()),
+            (stage, value)
+        );
+    }
+    assert_eq!(read("who knows").stage, Stage::Hold(HoldReason::Disabled));
+}
+
+#[test]
+fn the_join_record_and_the_waits_that_follow_from_it() {
+    let pool: ResourceId = format!("{LB}/backendAddressPools/demo").parse().unwrap();
+    let after = |times: u32, hours: u64| {
+        let value = format!("pool=demo times={times} at=0 labels=811c9dc5");
+        let nic = Nic::from(tagged("masterlb-joined-demo", &value));
+        let next = JoinRecord::next(
+            &nic,
+            &Node::default(),
+            &pool,
+            Duration::from_secs(hours * 3600),
+        );
+        next.map(|record| record.to_string())
+    };
+    assert_eq!(
+        after(1, 0).unwrap(),
+        "pool=demo times=2 at=0 labels=811c9dc5"
+    );
+    for (times, hours) in [(2, 1), (3, 2), (4, 4), (99, 24)] {
+        assert!(
+            after(times, hours - 1).is_none() && after(times, hours).is_some(),
+            "{times}"
+        );
+    }
+    assert!(after(99, 7 * 24).unwrap().contains("times=1 "));
+}
+
+#[test]
+fn the_agents_orders_and_reports() {
+    let frontend = json!({ "address": "203.0.113.7", "frontendPort": 443, "backendPort": 6443 });
+    let orders = json!({
+        "accept": [frontend],
+        "withdraw": ["203.0.113.8"],
+        "apiPorts": [6443],
+        "loadBalancers": { LB.to_lowercase(): "on rules=api" },
+    });
+    let report = json!({ "at": 1766000000, "answers": [frontend], "errors": ["why not"] });
+    let with_more = |value: &Value| {
+        let mut value = value.clone();
+        value["fromALaterRelease"] = json!(1);
+        value
+    };
+    assert_eq!(
+        json!(serde_json::from_value::<Orders>(with_more(&orders)).unwrap()),
+        orders
+    );
+    assert_eq!(
+        json!(serde_json::from_value::<AgentReport>(with_more(&report)).unwrap()),
+        report
+    );
+}
