@@ -8,7 +8,6 @@ mod docs;
 mod field_cases;
 mod floating_ip;
 mod mock_arm;
-#[cfg(target_os = "linux")]
 mod packets;
 mod planner;
 mod promises;

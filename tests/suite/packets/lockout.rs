@@ -65,8 +65,8 @@ fn a_firewall_that_the_agent_cannot_see_fails_the_check_and_the_rule_is_switched
             let (host, frontend) = (&stage.masters[1].host, stage.apis[0].at.ip());
             host.nft(&format!(
                 "add table ip firewall
-             add chain firewall in {{ type filter hook input priority filter; }}
-             add rule firewall in iifname eth0 ip daddr {frontend} drop"
+                 add chain firewall in {{ type filter hook input priority filter; }}
+                 add rule firewall in iifname eth0 ip daddr {frontend} drop"
             ));
             stage.masterlb.output(ENABLE).await.exits(4);
             assert_eq!(writes_that_float(stage), 1);

@@ -19,17 +19,14 @@ fn the_api_and_services_answer_through_the_switch_and_back(mixed: MixedFloatingI
         stage.serve().await;
         stage.assert_all_answer(false).await;
 
-        no_connection_fails_through(ENABLE, stage).await;
-        stage.assert_all_answer(true).await;
+        all_answer_through(ENABLE, stage).await;
 
         stage.masters[0].agent = None;
         stage.assert_all_answer(true).await;
 
-        start_cold(stage).await;
-        stage.assert_all_answer(true).await;
+        all_answer_after_a_cold_start(stage).await;
 
-        no_connection_fails_through(DISABLE, stage).await;
-        stage.assert_all_answer(false).await;
+        all_answer_through(DISABLE, stage).await;
     });
 }
 
@@ -47,11 +44,9 @@ fn a_master_still_reaches_a_frontend_port_that_is_not_the_backend_port() {
         stage.assert_all_answer(true).await;
         clients.assert_no_failure().await;
 
-        start_cold(stage).await;
-        stage.assert_all_answer(true).await;
+        all_answer_after_a_cold_start(stage).await;
 
-        no_connection_fails_through(DISABLE, stage).await;
-        stage.assert_all_answer(false).await;
+        all_answer_through(DISABLE, stage).await;
     });
 }
 
@@ -67,8 +62,8 @@ fn the_public_and_the_internal_rule_of_aks_engine_both_float() {
             for master in &stage.masters {
                 master.host.nft(
                     "add table ip installer
-                 add chain installer in { type nat hook prerouting priority dstnat; }
-                 add rule installer in tcp dport 4443 redirect to :443",
+                     add chain installer in { type nat hook prerouting priority dstnat; }
+                     add rule installer in tcp dport 4443 redirect to :443",
                 );
             }
             stage.fabric.probe();
@@ -77,11 +72,9 @@ fn the_public_and_the_internal_rule_of_aks_engine_both_float() {
             stage.serve().await;
             stage.assert_all_answer(false).await;
 
-            no_connection_fails_through(ENABLE, stage).await;
-            stage.assert_all_answer(true).await;
+            all_answer_through(ENABLE, stage).await;
 
-            no_connection_fails_through(DISABLE, stage).await;
-            stage.assert_all_answer(false).await;
+            all_answer_through(DISABLE, stage).await;
         },
     );
 }
@@ -99,16 +92,17 @@ fn admit_the_api_only_at_the_masters_addresses(mock: &MockArm) {
     mock.edit(&rule, narrow).unwrap();
 }
 
-/// Until the masters have followed, too.
-async fn no_connection_fails_through(command: &str, stage: &Stage) {
+/// No new connection to the API fails meanwhile, up to when the masters have followed.
+async fn all_answer_through(command: &str, stage: &Stage) {
     let clients = stage.keep_asking().await;
     stage.masterlb.output(command).await.exits(0);
     stage.until_masters_hold_frontends(command == ENABLE).await;
     clients.assert_no_failure().await;
+    stage.assert_all_answer(command == ENABLE).await;
 }
 
 /// The API must answer before any agent runs, because a kubelet needs it to start one.
-async fn start_cold(stage: &mut Stage) {
+async fn all_answer_after_a_cold_start(stage: &mut Stage) {
     for master in &mut stage.masters {
         master.power_off();
         master.restore().await.exits(0);
@@ -117,4 +111,5 @@ async fn start_cold(stage: &mut Stage) {
     stage.assert_api_answers(true);
     stage.start_workloads();
     stage.start_agents();
+    stage.assert_all_answer(true).await;
 }
