@@ -233,7 +233,7 @@ fn terminal_or_log() -> Arc<dyn Progress> {
     if io::stderr().is_terminal() {
         Arc::new(progress::Terminal::default())
     } else {
-        Arc::new(Logged)
+        Arc::new(Logged::default())
     }
 }
 

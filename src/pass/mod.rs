@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::audit::Report;
 use crate::azure::Arm;
@@ -60,7 +60,7 @@ impl Reconciler {
     pub fn new(arm: Arm, cluster: Arc<dyn Cluster>, settings: Settings) -> Self {
         Self {
             pace: Pace::default(),
-            progress: Arc::new(Logged),
+            progress: Arc::new(Logged::default()),
             announcer: Arc::new(Announcer::new(Arc::clone(&cluster), settings.mode)),
             arm,
             cluster,
@@ -149,7 +149,7 @@ impl Reconciler {
         &mut self,
         flight: &mut Flight,
     ) -> Result<(Snapshot, Vec<Finding>), Problem> {
-        let mut waited = Duration::ZERO;
+        let mut idle_since = None;
         let mut lasting: BTreeSet<Finding> = self
             .emptied_pools
             .send_replace(BTreeSet::new())
@@ -183,8 +183,9 @@ impl Reconciler {
                 .after_round(&topology, &plan, &launched, &mishaps)
                 .await;
 
+            let waited = idle_since.get_or_insert_with(Instant::now).elapsed();
             if !is_idle {
-                waited = Duration::ZERO;
+                idle_since = None;
                 flight
                     .wait(
                         self.pace.patience,
@@ -194,11 +195,10 @@ impl Reconciler {
                     )
                     .await;
             } else if !plan.waiting_for.is_empty() && waited < self.pace.give_up {
-                waited += self.pause_for(&plan.waiting_for, waited).await;
+                self.pause_for(&plan.waiting_for, waited).await;
             } else if plan.awaits_agents && waited < self.pace.agents {
                 self.progress.waiting("the masters' agents");
                 sleep(self.pace.poll).await;
-                waited += self.pace.poll;
             } else {
                 mishaps.extend(plan.waiting_for.iter().map(still_busy).chain(lasting));
                 return Ok((snapshot, mishaps));
@@ -206,15 +206,13 @@ impl Reconciler {
         }
     }
 
-    /// Waits a while for somebody else's operations, longer each time, and says how long.
-    async fn pause_for(&self, busy: &BTreeSet<ResourceId>, waited: Duration) -> Duration {
+    /// Waits a while for somebody else's operations, longer each time.
+    async fn pause_for(&self, busy: &BTreeSet<ResourceId>, waited: Duration) {
         self.progress.waiting(&format!(
             "an operation on {}",
             list(busy.iter().map(ResourceId::name))
         ));
-        let pause = waited.clamp(self.pace.poll, self.pace.poll * 10);
-        sleep(pause).await;
-        pause
+        sleep(waited.clamp(self.pace.poll, self.pace.poll * 10)).await;
     }
 
     async fn observe(&mut self, in_flight: BTreeSet<ResourceId>) -> Result<Snapshot, ClusterError> {

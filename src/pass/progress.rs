@@ -1,5 +1,7 @@
 //! How a pass shows what it is doing. Azure's writes take up to a minute each.
 
+use std::sync::{Mutex, PoisonError};
+
 use crate::audit::report::ChangeReport;
 use crate::model::Failure;
 
@@ -11,7 +13,11 @@ pub trait Progress: Send + Sync {
     fn done(&self) {}
 }
 
-pub struct Logged;
+#[derive(Default)]
+pub struct Logged {
+    /// So that one long wait makes one line.
+    awaited: Mutex<String>,
+}
 
 impl Progress for Logged {
     fn started(&self, change: &ChangeReport) {
@@ -30,6 +36,9 @@ impl Progress for Logged {
     }
 
     fn waiting(&self, what: &str) {
-        tracing::info!(what, "waiting");
+        let mut awaited = self.awaited.lock().unwrap_or_else(PoisonError::into_inner);
+        if std::mem::replace(&mut *awaited, what.to_owned()) != what {
+            tracing::info!(what, "waiting");
+        }
     }
 }

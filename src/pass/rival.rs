@@ -69,7 +69,7 @@ impl Reconciler {
         in_flight: BTreeSet<ResourceId>,
     ) -> Result<Snapshot, ClusterError> {
         let mut snapshot = self.observe(in_flight.clone()).await?;
-        let mut waited = Duration::ZERO;
+        let started = Instant::now();
         while self.settings.mode == Mode::Owner && self.rival.must_ask(&snapshot.cluster) {
             self.progress
                 .waiting("a sign of the stock service controller");
@@ -83,13 +83,13 @@ impl Reconciler {
             let busy = Topology::new(&snapshot)
                 .map(|topology| topology.written_by_others())
                 .unwrap_or_default();
-            if answers || waited >= self.pace.give_up {
+            if answers || started.elapsed() >= self.pace.give_up {
                 self.rival.found_running(self.pace.rival_recheck);
                 break;
             } else if busy.is_empty() {
                 self.rival.found_off(&asked_about);
             } else {
-                waited += self.pace.canary + self.pause_for(&busy, waited).await;
+                self.pause_for(&busy, started.elapsed()).await;
             }
         }
         if self.rival.is_running() {

@@ -107,8 +107,8 @@ impl Site {
         (settings.wish, settings.api_only) = (wish, wish == Wish::FloatAgain);
         let mut reconciler = self.world.start_with(settings);
         reconciler.dialer = Arc::new(Traced(self.world.mock.control(), self.hosts.clone()));
-        // Three looks for the agents' reports, which come at every turn of `beside_agents`.
-        reconciler.pace.agents = reconciler.pace.poll * 3;
+        // Their reports come whenever the pass waits for anything, so one more look is enough.
+        reconciler.pace.agents = reconciler.pace.poll;
         reconciler
     }
 
