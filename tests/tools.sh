@@ -60,7 +60,7 @@ install_network_tools() {
             return
     fi
     cat >&2 <<END
-error: the tests with real packets, and those beside the real stock provider, were NOT run. They
+The tests with real packets, and those beside the real stock provider, were NOT run. They
 need these system packages: ${missing[*]}. Install them, and run this again.
 END
     return 1
@@ -75,7 +75,7 @@ with_only_loopback() {
     isolate+=(sh -c 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"' sh)
     if ! "${isolate[@]}" true; then
         cat >&2 <<END
-error: the tests with real packets, and those beside the real stock provider, were NOT run. They
+The tests with real packets, and those beside the real stock provider, were NOT run. They
 run only in a network namespace with no way out, and none could be made here. That takes Linux,
 unshare (package util-linux), and either root with CAP_SYS_ADMIN or permission to make user
 namespaces.
