@@ -49,7 +49,7 @@ async fn pending_changes_are_status_3(stage: &Stage) {
     assert_eq!(report["complete"], true);
     let gateway = json!({
         "namespace": "default", "name": "gateway", "owner": "masterlb",
-        "addresses": [], "backends": [], "reachable": false,
+        "addresses": [], "backends": [], "reachable": false, "leaving": false,
     });
     assert_eq!(report["services"], json!([gateway]));
     let conflict = only(&report["findings"], "code", "ApiPortConflict");
