@@ -123,7 +123,11 @@ async fn convergence_is_status_0(stage: &Stage) {
     let writes = stage.writes();
     for command in [APPLY, AUDIT] {
         let text = stage.masterlb.output(command).await.exits(0).stdout.clone();
-        assert!(text.starts_with("Services\n"), "{text}");
+        let cluster = "Cluster kubernetes: 3 masters and 0 workers, in resource group demo-rg";
+        assert!(
+            text.starts_with(&format!("{cluster}\n\nServices\n")),
+            "{text}"
+        );
         assert!(text.ends_with("No changes. Converged.\n"), "{text}");
     }
     assert_eq!(stage.writes(), writes);
