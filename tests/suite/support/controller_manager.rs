@@ -129,7 +129,9 @@ impl ControllerManager {
 
     async fn until_synced_after(&mut self, seen: usize, name: &str) {
         let has_synced = async || {
-            let events = self.events(name).split_off(seen);
+            let mut events = self.events(name).split_off(seen);
+            // Its node loop runs beside the sync, and may report after it.
+            events.retain(|line| !line.contains("UpdatedLoadBalancer"));
             let began = events
                 .iter()
                 .any(|line| line.contains("EnsuringLoadBalancer"));
