@@ -59,7 +59,10 @@ impl ClusterError {
         // These end in a sentence that gives the way out.
         let has_remedy = matches!(
             self,
-            Self::Unreachable { .. } | Self::Unauthorized { .. } | Self::Forbidden { .. }
+            Self::Config { .. }
+                | Self::Unreachable { .. }
+                | Self::Unauthorized { .. }
+                | Self::Forbidden { .. }
         );
         let (cause, remedy) = text.rsplit_once(". ").filter(|_| has_remedy).unwrap_or((
             &text,

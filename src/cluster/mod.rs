@@ -6,6 +6,7 @@ mod cache;
 mod canary;
 mod client;
 mod cloud_secret;
+mod config_maps;
 mod connect;
 mod convert;
 mod error;

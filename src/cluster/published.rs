@@ -1,11 +1,8 @@
 //! The ConfigMap in which a running controller shows its settings, so that an audit can use them.
 
-use kube::api::DeleteParams;
-
-use super::error::one_line;
+use super::config_maps::parse_key;
 use super::{ClusterError, KubeCluster};
 use crate::model::Settings;
-use crate::model::board::NAMESPACE;
 use crate::model::settings::PUBLISHED;
 
 const KEY: &str = "settings";
@@ -13,14 +10,7 @@ const KEY: &str = "settings";
 impl KubeCluster {
     pub async fn published_settings(&self) -> Result<Option<Settings>, ClusterError> {
         let map = self.config_map(PUBLISHED).await?;
-        let Some(text) = map.and_then(|map| map.data?.remove(KEY)) else {
-            return Ok(None);
-        };
-        serde_json::from_str(&text).map_err(|error| ClusterError::Config {
-            origin: format!("the ConfigMap {NAMESPACE}/{PUBLISHED}"),
-            cause: one_line(&format!("its key {KEY} is malformed: {error}")),
-            remedy: "Delete the ConfigMap, and `masterlb run` writes it afresh".into(),
-        })
+        parse_key(map.as_ref(), KEY, "`masterlb run`")
     }
 
     /// Writes only if they differ. If somebody else comes first, the next call settles it.
@@ -36,10 +26,7 @@ impl KubeCluster {
 
     pub async fn withdraw_settings(&self) -> Result<(), ClusterError> {
         if self.config_map(PUBLISHED).await?.is_some() {
-            let (api, params) = (self.config_maps(), DeleteParams::default());
-            let action = format!("delete configmaps ({NAMESPACE}/{PUBLISHED})");
-            self.send(&action, None, api.delete(PUBLISHED, &params))
-                .await?;
+            self.delete_config_map(PUBLISHED).await?;
         }
         Ok(())
     }
