@@ -95,7 +95,7 @@ pub(super) async fn run(Command::Prepare(args): Command) -> Outcome {
     let mut report = Report::without_pass(args.reporting.dry_run, findings, changes);
     report.aim(&Aim {
         kubernetes: args.kube.given(),
-        azure: Vec::new(),
+        ..Aim::default()
     });
     args.reporting.print(&report)
 }

@@ -170,6 +170,9 @@ impl Flags {
         Aim {
             kubernetes: self.kube.given(),
             azure,
+            azure_switches: Vec::from_iter(
+                self.ignore_cloud_secret.then_some("--ignore-cloud-secret"),
+            ),
         }
     }
 }
@@ -244,4 +247,32 @@ fn load_balancer_id(text: &str) -> Result<ResourceId, String> {
     is_one.then_some(id).ok_or_else(|| {
         "the ID must end in /providers/Microsoft.Network/loadBalancers/NAME".to_owned()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::model::Command;
+
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        flags: Flags,
+    }
+
+    #[test]
+    fn a_printed_command_leaves_the_secret_alone_if_the_audit_did() {
+        let mut flags = Line::parse_from(["masterlb"]).flags;
+        let mut ignores = |by_flag, words| {
+            flags.ignore_cloud_secret = by_flag;
+            let command = Command::new(words).aimed(&flags.aim(&Settings::default()));
+            command.to_string().ends_with(" --ignore-cloud-secret")
+        };
+        assert!(ignores(true, "masterlb reconcile"));
+        assert!(!ignores(false, "masterlb reconcile"));
+        assert!(!ignores(true, "masterlb nodes prepare"));
+        assert!(!ignores(true, "kubectl get nodes"));
+    }
 }

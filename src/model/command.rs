@@ -44,15 +44,16 @@ impl Command {
     /// With the flags that lead it to the cluster that was looked at.
     pub fn aimed(&self, aim: &Aim) -> Self {
         let mut words = self.0.split(' ');
-        let flags = match (words.next(), words.next()) {
-            (Some("kubectl"), _) | (Some("masterlb"), Some("nodes")) => [&aim.kubernetes[..], &[]],
-            (Some("masterlb"), _) => [&aim.kubernetes[..], &aim.azure[..]],
+        let (azure, switches) = match (words.next(), words.next()) {
+            (Some("kubectl"), _) | (Some("masterlb"), Some("nodes")) => Default::default(),
+            (Some("masterlb"), _) => (&aim.azure[..], &aim.azure_switches[..]),
             _ => return self.clone(),
         };
-        let flags = flags.into_iter().flatten();
-        flags.fold(self.clone(), |command, (flag, value)| {
+        let flags = aim.kubernetes.iter().chain(azure);
+        let command = flags.fold(self.clone(), |command, (flag, value)| {
             command.option(flag, value)
-        })
+        });
+        switches.iter().copied().fold(command, Self::words)
     }
 }
 
@@ -68,6 +69,8 @@ impl fmt::Display for Command {
 pub struct Aim {
     pub kubernetes: Vec<(&'static str, String)>,
     pub azure: Vec<(&'static str, String)>,
+    /// Those that take no value.
+    pub azure_switches: Vec<&'static str>,
 }
 
 /// One word for a POSIX shell, which the program cannot take for a flag either.
