@@ -1,10 +1,10 @@
 //! The log, on standard error.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use tracing_subscriber::EnvFilter;
 
-use super::text::printable;
+use super::text::{printable, wants_colour};
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub(super) enum LogFormat {
@@ -16,17 +16,19 @@ pub(super) enum LogFormat {
 impl LogFormat {
     /// The libraries' own logs can quote credentials and whole answers, so only ours are let through.
     pub fn start(self) {
-        let level = std::env::var("MASTERLB_LOG").ok();
-        let level = level.and_then(|level| level.parse().ok());
-        let level = level.unwrap_or(tracing::Level::INFO);
+        let asked = std::env::var("MASTERLB_LOG").unwrap_or_default();
+        let understood = asked.parse().ok();
+        let level = understood.unwrap_or(tracing::Level::INFO);
         let log = tracing_subscriber::fmt()
             .with_env_filter(EnvFilter::new(format!("masterlb={level}")))
             .with_writer(io::stderr)
             .with_target(false);
-        let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         match self {
-            Self::Text => log.with_ansi(colour).init(),
+            Self::Text => log.with_ansi(wants_colour(&io::stderr())).init(),
             Self::Json => log.json().flatten_event(true).init(),
+        }
+        if understood.is_none() && !asked.is_empty() {
+            tracing::warn!("MASTERLB_LOG must be error, warn, info or debug; using info");
         }
     }
 

@@ -8,7 +8,6 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::text::{counted, outcome, printable};
 use crate::audit::report::ChangeReport;
 use crate::model::Failure;
-
 use crate::pass::Progress;
 
 pub struct Terminal {

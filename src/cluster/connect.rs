@@ -13,6 +13,7 @@ use secrecy::ExposeSecret;
 
 use super::error::cause;
 use super::{ClusterError, KubeCluster};
+use crate::config::input;
 
 const MAX_KUBECONFIG_MIB: u64 = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -134,9 +135,8 @@ struct Origin {
 
 impl Origin {
     fn files(files: &[PathBuf]) -> Self {
-        let files: Vec<_> = files.iter().map(|file| format!("{file:?}")).collect();
         Self {
-            name: format!("the kubeconfig {}", files.join(", ")),
+            name: format!("the kubeconfig {}", input::quoted(files)),
             remedy: "Correct it, or name another with --kubeconfig",
         }
     }

@@ -235,7 +235,7 @@ mod tests {
     }
 
     #[test]
-    fn each_key_reaches_its_field() {
+    fn the_keys_that_place_resources_reach_their_fields() {
         let config = parse(
             "{subscriptionId: a, resourceGroup: b, location: c, vnetName: d, vnetResourceGroup: e,
               subnetName: f, securityGroupName: g, securityGroupResourceGroup: h,
@@ -252,9 +252,10 @@ mod tests {
             config.security_group_resource_group,
             config.load_balancer_name,
             config.load_balancer_resource_group,
+            config.primary_availability_set_name,
             config.load_balancer_sku,
         ];
-        assert_eq!(fields.map(Option::unwrap).concat(), "abfghijstandard");
+        assert_eq!(fields.map(Option::unwrap).concat(), "abfghijkstandard");
     }
 
     #[test]

@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::input::quoted;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ConfigError {
-    #[error("{path:?}, the {role}: {problem}")]
+    #[error("{}, the {role}: {problem}", quoted(&[path]))]
     InFile {
         role: &'static str,
         path: PathBuf,

@@ -6,6 +6,9 @@ use std::path::Path;
 
 use super::document::decode;
 
+/// Few paths are longer, and few signed tokens or encoded keys are shorter.
+const LONGEST_LIKELY_PATH: usize = 255;
+
 /// `-` is standard input. An error completes "cannot use FILE:".
 pub fn read_text(path: &Path, max_mib: u64) -> Result<String, String> {
     let limit = max_mib << 20;
@@ -26,6 +29,22 @@ pub fn read_text(path: &Path, max_mib: u64) -> Result<String, String> {
 pub fn name_of(path: &Path) -> String {
     match path == Path::new("-") {
         true => "standard input".into(),
-        false => format!("{path:?}"),
+        false => quoted(&[path]),
     }
+}
+
+/// For an error message. A file's contents, secrets and all, get put where its path belongs; and
+/// if a list of paths was expected, they have been split, so one such piece hides them all.
+pub(crate) fn quoted(paths: &[impl AsRef<Path>]) -> String {
+    let paths = || paths.iter().map(AsRef::as_ref);
+    if paths().any(looks_like_contents) {
+        return "(contents, it seems, in place of a path)".into();
+    }
+    Vec::from_iter(paths().map(|path| format!("{path:?}"))).join(", ")
+}
+
+fn looks_like_contents(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    (text.contains('\n') || text.trim_start().starts_with('{') || text.len() > LONGEST_LIKELY_PATH)
+        && !path.exists()
 }

@@ -5,6 +5,8 @@ mod page;
 mod paths;
 mod plan;
 
+use std::io::{self, IsTerminal};
+
 use page::{Page, Tone};
 pub use plan::{conclusion, outcome};
 
@@ -21,16 +23,15 @@ pub fn render(report: &Report) -> String {
 
 /// In colour if standard output is a terminal that wants it.
 pub fn render_for_stdout(report: &Report) -> String {
-    use std::io::IsTerminal;
-    let is_set = |name, to: fn(&str) -> bool| {
-        std::env::var_os(name).is_some_and(|value| to(&value.to_string_lossy()))
-    };
-    let is_unwanted =
-        is_set("NO_COLOR", |value| !value.is_empty()) || is_set("TERM", |value| value == "dumb");
-    match std::io::stdout().is_terminal() && !is_unwanted {
+    match wants_colour(&io::stdout()) {
         true => compose(report).coloured(),
         false => render(report),
     }
+}
+
+pub(super) fn wants_colour(stream: &impl IsTerminal) -> bool {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
 }
 
 fn compose(report: &Report) -> Page {

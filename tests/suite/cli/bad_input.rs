@@ -77,3 +77,44 @@ async fn a_missing_or_broken_kubeconfig_is_named_and_azure_is_not_called() {
     }
     assert!(mock.calls().is_empty());
 }
+
+#[tokio::test]
+async fn contents_in_place_of_a_path_are_not_quoted() {
+    let mock = MockArm::start(&Layout::default(), Options::default()).await;
+    let mock = mock.unwrap();
+    let masterlb = Masterlb::against(&mock);
+    let token = "hunter2.".repeat(100);
+    for (variable, contents, role) in [
+        (
+            KUBECONFIG,
+            "users:\n- user:\n    token: hunter2",
+            "kubeconfig",
+        ),
+        (
+            CLOUD_CONFIG,
+            r#"{"aadClientSecret": "hunter2"}"#,
+            "cloud config",
+        ),
+        ("AZURE_FEDERATED_TOKEN_FILE", &token, "token file"),
+    ] {
+        assert_stops(
+            &masterlb.with(variable, contents),
+            "in place of a path",
+            role,
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_log_level_that_is_not_understood_gets_a_warning() {
+    for (level, warns) in [("masterlb=debug", true), ("DEBUG", false), ("", false)] {
+        let masterlb = Masterlb::unconfigured().with("MASTERLB_LOG", level);
+        let end = masterlb.output("completions bash").await;
+        assert_eq!(
+            end.exits(0).stderr.contains("MASTERLB_LOG"),
+            warns,
+            "{level}"
+        );
+    }
+}
