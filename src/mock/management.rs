@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::cloud::{State, key};
+use super::cloud::{State, key, name_of};
 use super::error::{ArmError, Result, refuse, require};
 use super::json::ArmJson;
 use super::rights::{is_within, resource_type};
@@ -47,7 +47,11 @@ impl Management {
     ) -> Option<Result<Response>> {
         let id = format!("/{}", request.path.trim_matches('/'));
         let kind = key(&resource_type(&id));
-        let key = key(if kind == DEFINITION { name(&id) } else { &id });
+        let key = key(if kind == DEFINITION {
+            name_of(&id)
+        } else {
+            &id
+        });
         let is_document = [DEFINITION, ASSIGNMENT, IDENTITY, FEDERATION].contains(&kind.as_str());
         Some(match request.method.as_str() {
             "GET" if kind == PROVIDERS => Ok(Response::new(200, json!({"value": []}))),
@@ -94,7 +98,7 @@ impl Management {
 
     fn definition_of(&self, assignment: &Value) -> Option<&Value> {
         let id = assignment.property("roleDefinitionId").text();
-        self.0.get(&key(name(id)))
+        self.0.get(&key(name_of(id)))
     }
 
     /// The body with what the server adds to it.
@@ -103,10 +107,10 @@ impl Management {
             return Err(ArmError::malformed("The body must be a JSON object."));
         }
         let mut document = body.clone();
-        (document["id"], document["name"]) = (id.into(), name(id).into());
+        (document["id"], document["name"]) = (id.into(), name_of(id).into());
         let scope = id.rsplit_once("/providers/").map_or(id, |(scope, _)| scope);
         match kind {
-            DEFINITION => document["id"] = definition_id(scope, name(id)).into(),
+            DEFINITION => document["id"] = definition_id(scope, name_of(id)).into(),
             ASSIGNMENT => {
                 let Some(definition) = self.definition_of(body) else {
                     refuse!("MockNoSuchRole", "The role of {id} does not exist.");
@@ -131,10 +135,6 @@ impl Management {
         }
         Ok(document)
     }
-}
-
-fn name(id: &str) -> &str {
-    id.rsplit('/').next().unwrap_or_default()
 }
 
 /// Azure spells a role's ID under the subscription of whatever scope it is seen from.

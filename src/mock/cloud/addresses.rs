@@ -73,13 +73,7 @@ fn taken_by_others(state: &State, body: &Value, collection: &str) -> HashSet<(St
         .iter()
         .map(|holder| key(holder.property("subnet").id()))
         .collect();
-    let address = |holder| {
-        private_address(
-            state
-                .resource(holder)?
-                .child(collection_of(holder), holder)?,
-        )
-    };
+    let address = |holder| private_address(state.child(collection_of(holder), holder)?);
     let mut taken = HashSet::new();
     for subnet in subnets {
         let others = state
@@ -114,10 +108,7 @@ impl Subnet {
     /// The part of the holder's subnet that is of the holder's address family.
     fn of(state: &State, holder: &Value) -> Result<Option<Self>> {
         let id = holder.property("subnet").id();
-        let Some(subnet) = state
-            .resource(id)
-            .and_then(|network| network.child("subnets", id))
-        else {
+        let Some(subnet) = state.child("subnets", id) else {
             return Ok(None);
         };
         let v6 = holder.property("privateIPAddressVersion") == "IPv6";

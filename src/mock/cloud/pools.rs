@@ -13,6 +13,11 @@ use crate::mock::json::ArmJson;
 
 const ADDRESSES: &str = "loadBalancerBackendAddresses";
 
+/// Of a stored pool, whose list has no entries for NICs.
+pub fn is_ip_based(pool: &Value) -> bool {
+    !pool.property(ADDRESSES).items().is_empty()
+}
+
 pub fn fill_in(
     state: &State,
     target: &Target,

@@ -104,6 +104,11 @@ impl State {
         self.stored(id).map(|stored| &*stored.resource)
     }
 
+    /// A child of any resource, such as a subnet.
+    pub(super) fn child(&self, collection: &str, id: &str) -> Option<&Value> {
+        self.resource(id)?.child(collection, id)
+    }
+
     pub(super) fn links_to(&self, id: &str) -> &[Arc<Link>] {
         let referrers = self.referrers.get_or_init(|| {
             let mut referrers = HashMap::<_, Vec<_>>::new();

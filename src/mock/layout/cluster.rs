@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::resources::NODE_SUBNET;
+use super::resources::{NODE_SECURITY_GROUP, NODE_SUBNET};
 use super::{Grouping, Installer, Layout, Machine, NetworkHome, ProviderId};
 use crate::mock::cloud::NETWORK_SUBSCRIPTION_ID;
 use crate::mock::{CLIENT_ID, CLIENT_SECRET, LOCATION, SUBSCRIPTION_ID, TENANT_ID};
@@ -38,7 +38,9 @@ impl Layout {
             0 if !self.is_aks_engine() => names.masters_set,
             _ => names.workers_set,
         };
-        let mut config = json!({ "cloud": "AzureStackCloud", "disableAzureStackCloud": !self.is_stack_hub(),
+        let mut config = json!({
+            "cloud": "AzureStackCloud",
+            "disableAzureStackCloud": !self.is_stack_hub(),
             "cloudConfigType": "file",
             "tenantId": TENANT_ID,
             "subscriptionId": SUBSCRIPTION_ID,
@@ -54,7 +56,8 @@ impl Layout {
             "subnetName": names.subnet,
             "securityGroupName": names.security_group,
             "primaryAvailabilitySetName": primary_set,
-            "loadBalancerSku": format!("{:?}", self.sku).to_lowercase(), });
+            "loadBalancerSku": format!("{:?}", self.sku).to_lowercase(),
+        });
         for (key, value) in self.unusual_settings() {
             config[key] = value;
         }
@@ -67,7 +70,7 @@ impl Layout {
             Installer::ClusterApi => vec![
                 ("vmType", json!("vmss")),
                 ("subnetName", json!(NODE_SUBNET)),
-                ("securityGroupName", json!("demo-node-nsg")),
+                ("securityGroupName", json!(NODE_SECURITY_GROUP)),
             ],
             Installer::OpenShift => vec![("excludeMasterFromStandardLB", json!(false))],
             _ => Vec::new(),

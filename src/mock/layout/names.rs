@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 
 use super::installers::Names;
+use super::resources::NODE_SECURITY_GROUP;
 use super::{
     ApiLoadBalancer, Egress, Grouping, Installer, Layout, Machine, NetworkHome, SecurityGroups,
 };
@@ -53,7 +54,7 @@ impl Layout {
     /// The security group that `azure.json` names.
     pub fn security_group_id(&self) -> String {
         match self.installer {
-            Installer::ClusterApi => self.id("networkSecurityGroups", "demo-node-nsg"),
+            Installer::ClusterApi => self.id("networkSecurityGroups", NODE_SECURITY_GROUP),
             _ => self.masters_security_group_id(),
         }
     }

@@ -6,8 +6,9 @@ use super::{Egress, Grouping, Installer, Layout, Machine, SecurityGroups, Sku};
 use crate::mock::LOCATION;
 use crate::mock::json::reference;
 
-/// Cluster API makes this subnet for workers.
+/// Cluster API makes this subnet and this security group for workers.
 pub(super) const NODE_SUBNET: &str = "node-subnet";
+pub(super) const NODE_SECURITY_GROUP: &str = "demo-node-nsg";
 
 /// An ID, and the body to put there.
 pub(super) type Resource = (String, Value);
@@ -137,7 +138,6 @@ impl Layout {
             "loadBalancerBackendAddressPools": references(self.pools_of(machine)),
             "loadBalancerInboundNatRules": references(self.ssh_rule_of(machine)),
         });
-        let secondaries = (0..self.secondary_ip_configurations).map(|_| json!({"subnet": subnet}));
         let ipv6 = self.dual_stack.then(|| {
             json!({
                 "subnet": subnet,
@@ -146,18 +146,23 @@ impl Layout {
                 "privateIPAddress": machine.ipv6_address(),
             })
         });
-        let configurations = [primary]
-            .into_iter()
-            .chain(secondaries)
-            .chain(ipv6)
-            .zip(1..);
         let properties = json!({
-            "ipConfigurations": Value::from_iter(configurations.map(|(properties, n)| child(&format!("ipconfig{n}"), properties))),
+            "ipConfigurations": self.ip_configurations(primary, ipv6),
             "networkSecurityGroup": machine.security_group_id.as_ref().map(reference),
             "dnsSettings": {"dnsServers": []},
             "nicType": "Standard",
         });
         resource(machine.nic_id.clone(), properties)
+    }
+
+    /// The primary one, the layout's secondary ones, and any for IPv6, named in that order.
+    pub(super) fn ip_configurations(&self, primary: Value, ipv6: Option<Value>) -> Value {
+        let subnet = reference(self.subnet_id());
+        let secondaries = (0..self.secondary_ip_configurations).map(|_| json!({"subnet": subnet}));
+        let all = [primary].into_iter().chain(secondaries).chain(ipv6);
+        all.zip(1..)
+            .map(|(properties, n)| child(&format!("ipconfig{n}"), properties))
+            .collect()
     }
 
     fn vm(&self, machine: &Machine) -> Resource {

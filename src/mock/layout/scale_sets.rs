@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::resources::{Resource, child, resource};
 use super::{Layout, Machine};
+use crate::mock::cloud::name_of;
 use crate::mock::json::reference;
 
 impl Layout {
@@ -37,27 +38,21 @@ impl Layout {
             "loadBalancerBackendAddressPools": Value::from_iter(self.pools_of(first).iter().map(reference)),
             "loadBalancerInboundNatPools": Value::from_iter(self.ssh_pool_of(first).map(reference)),
         });
-        let secondaries = (0..self.secondary_ip_configurations).map(|_| json!({"subnet": subnet}));
         let ipv6 =
             (self.dual_stack).then(|| json!({"subnet": subnet, "privateIPAddressVersion": "IPv6"}));
-        let configurations = [primary]
-            .into_iter()
-            .chain(secondaries)
-            .chain(ipv6)
-            .zip(1..);
         let nic = json!({
             "primary": true,
             "futureSetting": "kept",
-            "ipConfigurations": Value::from_iter(configurations.map(|(properties, n)| child(&format!("ipconfig{n}"), properties))),
+            "ipConfigurations": self.ip_configurations(primary, ipv6),
         });
         let properties = json!({
             "orchestrationMode": mode,
             "upgradePolicy": {"mode": "Manual"},
             "virtualMachineProfile": {
-                "osProfile": {"computerNamePrefix": id.rsplit('/').next()},
+                "osProfile": {"computerNamePrefix": name_of(&id)},
                 "storageProfile": {"imageReference": {"offer": "demo-linux", "version": "latest"}},
                 "extensionProfile": {"extensions": [child("bootstrap", json!({"settings": {"token": "bootstrap-secret"}}))]},
-                "networkProfile": {"networkInterfaceConfigurations": [child(first.nic_id.rsplit('/').next()?, nic)]},
+                "networkProfile": {"networkInterfaceConfigurations": [child(name_of(&first.nic_id), nic)]},
             },
         });
         let (id, mut set) = resource(id, properties);

@@ -12,10 +12,7 @@ fn ipv6(mut public_ip: Value) -> Value {
 #[tokio::test]
 async fn a_pool_and_a_rule_are_of_one_family() {
     let bench = Bench::named("dual-stack").await;
-    let frontend = bench.public_frontend("a", "Standard");
-    bench
-        .add("frontendIPConfigurations", "a", frontend)
-        .unwrap();
+    bench.add_public_frontend("a", "Standard");
     bench
         .add("backendAddressPools", "nodes", json!({}))
         .unwrap();

@@ -41,13 +41,7 @@ impl Bench {
     pub async fn with_spare_frontends() -> Self {
         let bench = Self::named("kubeadm").await;
         for name in ["a", "b"] {
-            bench
-                .add(
-                    "frontendIPConfigurations",
-                    name,
-                    bench.public_frontend(name, "Standard"),
-                )
-                .unwrap();
+            bench.add_public_frontend(name, "Standard");
         }
         bench
             .add("backendAddressPools", "nodes", json!({}))
@@ -103,6 +97,13 @@ impl Bench {
         self.edit(&self.lb, |lb| {
             push(&mut lb["properties"][collection], child(name, properties))
         })
+    }
+
+    /// Makes a public IP, and gives the load balancer a frontend of the same name on it.
+    pub fn add_public_frontend(&self, name: &str, sku: &str) {
+        let frontend = self.public_frontend(name, sku);
+        self.add("frontendIPConfigurations", name, frontend)
+            .unwrap();
     }
 
     /// Adds a rule from port 80 of frontend `a` to port 80 of pool `nodes`, but for `changes`.

@@ -274,13 +274,7 @@ async fn without_a_security_group_standard_is_closed_and_basic_is_open() {
 #[tokio::test]
 async fn floating_ip_does_not_reach_a_secondary_ip_configuration() {
     let bench = Bench::on(&Layout::default().with_secondary_ip_configurations(1)).await;
-    bench
-        .add(
-            "frontendIPConfigurations",
-            "a",
-            bench.public_frontend("a", "Standard"),
-        )
-        .unwrap();
+    bench.add_public_frontend("a", "Standard");
     bench
         .add("backendAddressPools", "nodes", json!({}))
         .unwrap();

@@ -100,13 +100,7 @@ async fn a_basic_load_balancer_lacks_the_newer_features() {
         "frontendIPConfigurations": [bench.part("frontendIPConfigurations", "a")],
         "backendAddressPool": bench.part("backendAddressPools", "api-pool"),
     });
-    bench
-        .add(
-            "frontendIPConfigurations",
-            "a",
-            bench.public_frontend("a", "Basic"),
-        )
-        .unwrap();
+    bench.add_public_frontend("a", "Basic");
     for outcome in [
         bench.add("outboundRules", "out", outbound),
         bench.add(

@@ -121,13 +121,7 @@ async fn a_basic_load_balancer_takes_no_set_that_spans_zones() {
 #[tokio::test]
 async fn a_nat_pools_backend_port_is_taken_on_every_instance() {
     let (bench, ..) = uniform().await;
-    bench
-        .add(
-            "frontendIPConfigurations",
-            "a",
-            bench.public_frontend("a", "Standard"),
-        )
-        .unwrap();
+    bench.add_public_frontend("a", "Standard");
     let rule = json!({"backendAddressPool": bench.part("backendAddressPools", "api-pool"), "backendPort": 22});
     assert_eq!(
         verdict(bench.add_rule("ssh", rule)),

@@ -55,7 +55,7 @@ fn check_load_balancer(state: &State, lb: &Resource) -> Result {
 fn families_in(state: &State, pool: &Value) -> BTreeSet<bool> {
     let configurations = state
         .referrers(pool.id(), "backendIPConfigurations")
-        .filter_map(|id| state.resource(id)?.child("ipConfigurations", id))
+        .filter_map(|id| state.child("ipConfigurations", id))
         .map(|member| member.property("privateIPAddressVersion") == "IPv6");
     let addresses = pool.property("loadBalancerBackendAddresses").items().iter();
     let addresses = addresses.filter_map(|entry| entry.property("ipAddress").as_str());

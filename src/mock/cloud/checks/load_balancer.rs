@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{at_most, in_range, ports};
 use crate::mock::Options;
+use crate::mock::cloud::pools::is_ip_based;
 use crate::mock::cloud::state::{Resource, State};
 use crate::mock::error::{Result, require};
 use crate::mock::json::ArmJson;
@@ -186,15 +187,7 @@ fn check_basic(lb: &Resource) -> Result {
             "HTTPS probes",
             any("probes", |probe| probe.property("protocol") == "Https"),
         ),
-        (
-            "IP-based pools",
-            any("backendAddressPools", |pool| {
-                !pool
-                    .property("loadBalancerBackendAddresses")
-                    .items()
-                    .is_empty()
-            }),
-        ),
+        ("IP-based pools", any("backendAddressPools", is_ip_based)),
     ];
     for (feature, used) in features {
         require!(

@@ -9,6 +9,7 @@ use super::load_balancer::is_internal;
 use super::ports::{self, Rule};
 use crate::mock::Options;
 use crate::mock::cloud::id::{collection_of, resource_of, scale_set_of};
+use crate::mock::cloud::pools::is_ip_based;
 use crate::mock::cloud::scale_sets::is_flexible;
 use crate::mock::cloud::schema::Kind;
 use crate::mock::cloud::state::{Resource, State};
@@ -148,16 +149,12 @@ fn check_scale_set(state: &State, set: &Resource, holders: &[&Resource]) -> Resu
         "VMScaleSetCannotReferenceLoadbalancerWhenLargeScaleOrCrossAZ",
         "{id} spans zones or placement groups, which a Basic load balancer cannot serve."
     );
-    let mut pools = set.links.iter().filter_map(|link| {
-        state
-            .resource(&link.to)?
-            .child("backendAddressPools", &link.to)
-    });
+    let mut pools = set
+        .links
+        .iter()
+        .filter_map(|link| state.child("backendAddressPools", &link.to));
     require!(
-        pools.all(|pool| pool
-            .property("loadBalancerBackendAddresses")
-            .items()
-            .is_empty()),
+        !pools.any(is_ip_based),
         "CannotMixIPBasedAddressesAndIPConfigurationsOnLoadBalancerBackendAddressPool",
         "The model of {id} names a pool that holds addresses."
     );
@@ -217,7 +214,7 @@ fn check_members(state: &State, lb: &Resource, options: &Options) -> Result {
 
 fn check_pool(state: &State, lb: &Resource, pool: &Value, limit: usize) -> Result {
     let id = pool.id();
-    let configuration = |member| state.resource(member)?.child("ipConfigurations", member);
+    let configuration = |member| state.child("ipConfigurations", member);
     let members: Vec<_> = state
         .referrers(id, "backendIPConfigurations")
         .filter_map(configuration)

@@ -1,9 +1,8 @@
 //! What a private link service needs of its frontends and its subnets.
 
-use serde_json::Value;
-
 use super::at_most;
 use super::families::is_ipv6_frontend;
+use crate::mock::cloud::pools::is_ip_based;
 use crate::mock::cloud::schema::Kind;
 use crate::mock::cloud::state::{Resource, State};
 use crate::mock::error::{Result, require};
@@ -19,9 +18,7 @@ pub fn check(state: &State, link: &Resource) -> Result {
     );
     for configuration in configurations {
         let subnet = configuration.property("subnet").id();
-        let found = state
-            .resource(subnet)
-            .and_then(|network| network.child("subnets", subnet));
+        let found = state.child("subnets", subnet);
         require!(
             found.is_some_and(|it| it.property("privateLinkServiceNetworkPolicies") == "Disabled"),
             "PrivateLinkServiceNetworkPoliciesCannotBeEnabledOnPrivateLinkServiceSubnet",
@@ -35,12 +32,6 @@ pub fn check(state: &State, link: &Resource) -> Result {
 fn check_frontend(state: &State, id: &str) -> Result {
     let Some(lb) = state.resource(id) else {
         return Ok(());
-    };
-    let is_ip_based = |pool: &Value| {
-        !pool
-            .property("loadBalancerBackendAddresses")
-            .items()
-            .is_empty()
     };
     let frontend = lb.child("frontendIPConfigurations", id);
     require!(
