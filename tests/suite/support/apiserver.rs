@@ -1,4 +1,4 @@
-//! A real etcd and kube-apiserver on loopback, for the tests under `real/`.
+//! A real etcd and kube-apiserver, and ways to wait for what real programs do.
 
 use std::fs::{self, File};
 use std::iter::repeat_with;
@@ -118,7 +118,7 @@ impl ApiServer {
         self.kubeconfig_for("masterlb")
     }
 
-    /// The server knows `masterlb` and `limited`, and turns any other user away.
+    /// The server knows `admin`, `masterlb` and `limited`, and turns any other user away.
     pub fn kubeconfig_for(&self, user: &str) -> PathBuf {
         write_kubeconfig(self.dir.path(), &self.url, user)
     }

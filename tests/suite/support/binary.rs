@@ -11,13 +11,13 @@ use masterlb::mock::{CLIENT_SECRET, MockArm};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::apiserver::eventually;
+use super::apiserver::{NEWEST, eventually};
 
 pub const CLOUD_CONFIG: &str = "MASTERLB_CLOUD_CONFIG";
 pub const ENVIRONMENT_FILE: &str = "AZURE_ENVIRONMENT_FILEPATH";
 pub const KUBECONFIG: &str = "KUBECONFIG";
 
-/// The soak names a release build.
+/// The soak and the benchmark name a release build.
 fn program() -> PathBuf {
     let chosen = std::env::var_os("MASTERLB_TEST_PROGRAM");
     chosen.map_or(env!("CARGO_BIN_EXE_masterlb").into(), PathBuf::from)
@@ -78,7 +78,7 @@ impl Masterlb {
     /// Gives a line to a shell that finds `masterlb` and, where `tests/run` has installed it, `kubectl`.
     pub async fn paste(&self, line: &str) -> Finished {
         let tools = std::env::var_os("MASTERLB_TEST_TOOLS").map(PathBuf::from);
-        let kubectl = tools.map(|tools| tools.join("kubernetes-client-1.34.3/bin"));
+        let kubectl = tools.map(|tools| tools.join(format!("kubernetes-client-{NEWEST}/bin")));
         let program = program();
         let folders = [
             program.parent().unwrap(),
