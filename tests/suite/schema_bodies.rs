@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::{env, fs};
 
-use masterlb::mock::Call;
+use masterlb::mock::{Call, Layout, SUBSCRIPTION_ID};
 use serde_json::{Value, json};
 
+use crate::serving::kit::{allow_private_links, dual_stack, make_ip_prefix, world_of};
 use crate::support::world::{World, annotate, internal, service};
 
 /// Between them the bodies must hold all of these, or the check would pass for want of material.
@@ -29,6 +30,15 @@ const EXPECTED: &[&str] = &[
     r#""sourceAddressPrefix":"AzureCloud""#,
     r#""access":"Deny""#,
     r#""team":"edge""#,
+    r#""publicIPAddressVersion":"IPv6""#,
+    r#""privateIPAddressVersion":"IPv6""#,
+    r#""domainNameLabel":"shop""#,
+    r#""ipTagType":"RoutingPreference""#,
+    r#""publicIPPrefix":{"#,
+    r#""enableProxyProtocol":true"#,
+    r#""fqdns":["shop.example"]"#,
+    r#""autoApproval":{"subscriptions":[""#,
+    r#""ipAddress":"10.240.255.5""#,
 ];
 
 struct Sent {
@@ -37,7 +47,7 @@ struct Sent {
     before: Option<Value>,
 }
 
-fn services(layout: &str, api_port: u16) -> Vec<Value> {
+fn services_with_rules(layout: &str, api_port: u16) -> Vec<Value> {
     let mut web = service("web", &[80, 8443]);
     web["spec"]["sessionAffinity"] = json!("ClientIP");
     web["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24", "198.51.100.0/24"]);
@@ -67,15 +77,56 @@ fn services(layout: &str, api_port: u16) -> Vec<Value> {
     all
 }
 
+/// For a dual-stack layout.
+fn services_with_addresses(world: &World) -> Vec<Value> {
+    let prefix = make_ip_prefix(world, "range", "198.51.100.0/30");
+    let mut ranged = service("ranged", &[81]);
+    annotate(&mut ranged, "azure-pip-prefix-id", &prefix);
+
+    let mut shop = dual_stack(service("shop", &[80]));
+    annotate(&mut shop, "azure-dns-label-name", "shop");
+    annotate(&mut shop, "azure-pip-ip-tags", "RoutingPreference=Internet");
+
+    allow_private_links(world, &world.layout.subnet_id());
+    let mut linked = internal(service("linked", &[8080]));
+    for (key, value) in [
+        ("azure-pls-create", "true"),
+        ("azure-pls-ip-configuration-ip-address-count", "2"),
+        ("azure-pls-ip-configuration-ip-address", "10.240.0.99"),
+        ("azure-pls-fqdns", "shop.example"),
+        ("azure-pls-proxy-protocol", "true"),
+        ("azure-pls-visibility", SUBSCRIPTION_ID),
+        ("azure-pls-auto-approval", SUBSCRIPTION_ID),
+    ] {
+        annotate(&mut linked, key, value);
+    }
+    let inside = dual_stack(internal(service("inside", &[8081])));
+    vec![ranged, shop, linked, inside]
+}
+
+/// Each with a label for its files, and the Services to serve on it.
+async fn scenes() -> Vec<(&'static str, World, Vec<Value>)> {
+    let mut scenes = Vec::new();
+    for layout in ["kubeadm", "no-lb", "aks-engine-basic"] {
+        let world = World::named(layout).await;
+        let services = services_with_rules(layout, world.layout.api_port());
+        scenes.push((layout, world, services));
+    }
+    let world = World::named("dual-stack").await;
+    let services = services_with_addresses(&world);
+    scenes.push(("dual-stack", world, services));
+    let world = world_of(Layout::default().with_ip_pools(true)).await;
+    scenes.push(("ip-pools", world, vec![service("web", &[80])]));
+    scenes
+}
+
 /// Serves the Services and deletes them again.
-async fn bodies_sent_on(layout: &str) -> Vec<Sent> {
-    let mut world = World::named(layout).await;
+async fn bodies_sent(mut world: World, services: &[Value]) -> Vec<Sent> {
     world.settings.stock.tags = [("team".into(), "edge".into())].into();
     let states = Arc::new(Mutex::new(vec![world.mock.state()]));
     let seen = Arc::clone(&states);
     (world.mock).after_write(move |state| seen.lock().unwrap().push(state.clone()));
 
-    let services = services(layout, world.layout.api_port());
     let names = || (services.iter()).map(|service| service["metadata"]["name"].as_str().unwrap());
     services.iter().for_each(|s| world.apply(s.clone()));
     world.converge().await;
@@ -95,14 +146,14 @@ async fn bodies_sent_on(layout: &str) -> Vec<Sent> {
 }
 
 #[tokio::test]
-async fn the_bodies_for_the_schema_check_use_all_that_masterlb_can_write() {
+async fn the_bodies_for_the_schema_check_use_all_that_masterlb_writes_to_the_network() {
     let folder = env::var_os("MASTERLB_SCHEMA_BODIES");
     let mut all = String::new();
-    for layout in ["kubeadm", "no-lb", "aks-engine-basic"] {
-        for (index, sent) in bodies_sent_on(layout).await.iter().enumerate() {
+    for (label, world, services) in scenes().await {
+        for (index, sent) in bodies_sent(world, &services).await.iter().enumerate() {
             all += &sent.body.to_string();
             let Some(folder) = &folder else { continue };
-            let stem = Path::new(folder).join(format!("{}--{layout}-{index}", sent.kind));
+            let stem = Path::new(folder).join(format!("{}--{label}-{index}", sent.kind));
             let write = |extension, body: &Value| {
                 fs::write(stem.with_extension(extension), format!("{body:#}")).unwrap();
             };

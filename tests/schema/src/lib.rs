@@ -14,15 +14,18 @@ use serde_json::{Value, json};
 type Complaints = BTreeSet<String>;
 type Judge = fn(&Value) -> Complaints;
 
-/// Every kind of resource that masterlb writes, as ARM's URLs spell it.
-pub const KINDS: [(&str, Judge); 4] = [
+/// Every kind that masterlb writes to `Microsoft.Network`, as ARM's URLs spell it. Scale sets
+/// belong to another SDK, and are not checked.
+pub const KINDS: [(&str, Judge); 6] = [
     ("loadBalancers", judge::<models::LoadBalancer>),
+    ("backendAddressPools", judge::<models::BackendAddressPool>),
     ("publicIPAddresses", judge::<models::PublicIpAddress>),
     (
         "networkSecurityGroups",
         judge::<models::NetworkSecurityGroup>,
     ),
     ("networkInterfaces", judge::<models::NetworkInterface>),
+    ("privateLinkServices", judge::<models::PrivateLinkService>),
 ];
 
 const UNPARSED: &str = "cannot parse";
