@@ -2,22 +2,19 @@
 
 use masterlb::audit::Report;
 use masterlb::audit::gates::GateKind::{self, *};
-use masterlb::mock::{ApiLoadBalancer, Egress, Layout};
+use masterlb::mock::Layout;
 use masterlb::model::Code;
 use serde_json::{Value, json};
 
 use super::kit::{CONTROL_PLANE, edit_masters, static_pod};
-use crate::coexistence::{EXCLUDE_LABEL, companion_on, serve_as_stock};
+use crate::coexistence::{EXCLUDE_LABEL, companion_on, serve_as_stock, unbalanced};
 use crate::support::world::{World, finding, service};
 
 const MASTER: &str = "node-role.kubernetes.io/master";
 
 /// A stock Service with an empty pool, which the masters could join.
 async fn empty_pool(version: &str, labels: Value) -> World {
-    let layout = Layout::default()
-        .with_api_load_balancer(ApiLoadBalancer::None)
-        .with_egress(Egress::OwnPublicIp);
-    let world = companion_on(layout).await;
+    let world = companion_on(unbalanced()).await;
     world.cluster.set_version(version);
     edit_masters(&world, |node| node["metadata"]["labels"] = labels.clone());
     serve_as_stock(&world, service("web", &[80]));

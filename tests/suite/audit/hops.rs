@@ -2,12 +2,13 @@
 
 use masterlb::audit::trace::{Hop, State};
 use masterlb::cli::text::render;
-use masterlb::mock::{Layout, stock};
+use masterlb::mock::Layout;
 use masterlb::model::{Mode, Owner, Severity};
 use serde_json::{Value, json};
 
 use super::kit::{add_security_rule, edit_load_balancer, last, remove_pods, reported};
 use crate::coexistence::{set_membership, stock_pool};
+use crate::promises::story::inherit_web;
 use crate::serving::kit::{
     NO_FLOATING_IP, annotated, api_load_balancer, array, entries, serve, serving, world_of,
 };
@@ -20,8 +21,7 @@ async fn working(owner: Owner) -> World {
     }
     let mut world = World::named("shared-lb").await;
     world.settings.mode = Mode::Companion;
-    world.apply(service("web", &[80]));
-    world.edit("web", |web| stock::serve(&world.mock, web).unwrap());
+    inherit_web(&world);
     if owner == Owner::Other {
         // Under another UID, nothing in Azure is named after it.
         let mut web = world.service("web").unwrap();

@@ -4,7 +4,7 @@ use masterlb::audit::Report;
 use masterlb::audit::report::ServiceReport;
 use serde_json::{Value, json};
 
-use crate::serving::kit::{api_load_balancer, array};
+use crate::serving::kit::{api_load_balancer, array, inbound_tcp};
 use crate::support::world::{World, service};
 
 pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
@@ -91,11 +91,7 @@ pub fn last<'a>(lb: &'a mut Value, name: &str) -> &'a mut Value {
 
 /// A TCP rule from anywhere to anywhere.
 pub fn add_security_rule(world: &World, group: &str, access: &str, priority: u16, port: &str) {
-    let properties = json!({
-        "priority": priority, "direction": "Inbound", "access": access, "protocol": "Tcp",
-        "sourceAddressPrefix": "*", "sourcePortRange": "*",
-        "destinationAddressPrefix": "*", "destinationPortRange": port,
-    });
+    let properties = inbound_tcp(priority, access, "*", "*", port);
     let id = format!("{group}/securityRules/by-hand-{priority}");
     world
         .mock

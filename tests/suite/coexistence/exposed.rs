@@ -5,15 +5,8 @@ use masterlb::model::Mode;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::serving::kit::{connect, reconcile_without_writes};
+use crate::serving::kit::{connect, exposed, reconcile_without_writes};
 use crate::support::world::service;
-
-fn exposed(name: &str, ports: &[u16]) -> Value {
-    let mut service = service(name, ports);
-    service["spec"]["type"] = json!("NodePort");
-    service["metadata"]["annotations"]["masterlb.io/expose"] = json!("true");
-    service
-}
 
 fn annotated_address(world: &World, name: &str) -> Option<String> {
     world.service(name)?["metadata"]["annotations"]["masterlb.io/address"]
@@ -45,7 +38,7 @@ async fn an_exposed_service_is_served_in_either_mode_until_the_annotation_goes()
         let mut world = companion_on(Layout::named("aks-engine").unwrap()).await;
         world.settings.mode = mode;
         let before = world.azure();
-        let mut ingress = exposed("ingress", &[80, 443]);
+        let mut ingress = exposed(service("ingress", &[80, 443]));
         ingress["spec"]["externalTrafficPolicy"] = json!(policy);
         world.apply(ingress);
         world.converge().await;
@@ -70,7 +63,7 @@ async fn an_exposed_service_is_served_in_either_mode_until_the_annotation_goes()
 #[tokio::test]
 async fn the_address_survives_a_change_to_load_balancer_and_back() {
     let world = World::named("kubeadm").await;
-    world.apply(exposed("web", &[80]));
+    world.apply(exposed(service("web", &[80])));
     world.converge().await;
     let address = assert_reaches_node_ports(&world, "web");
 
@@ -91,7 +84,7 @@ async fn the_address_survives_a_change_to_load_balancer_and_back() {
 async fn an_address_that_an_author_writes_into_the_annotation_gains_nothing() {
     let world = World::named("kubeadm").await;
     world.apply(service("victim", &[80]));
-    world.apply(exposed("web", &[80]));
+    world.apply(exposed(service("web", &[80])));
     world.converge().await;
     let (own, other) = (
         assert_reaches_node_ports(&world, "web"),

@@ -20,7 +20,7 @@ pub const STOCK_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 pub const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// Masters in no load balancer, each with a public IP of its own.
-fn unbalanced() -> Layout {
+pub fn unbalanced() -> Layout {
     Layout::default()
         .with_api_load_balancer(ApiLoadBalancer::None)
         .with_egress(Egress::OwnPublicIp)

@@ -1,12 +1,13 @@
 //! `release`, and `release --purge`.
 
-use masterlb::mock::{Effect, Fault, Layout};
+use masterlb::mock::Layout;
 use masterlb::model::{Code, Mode};
 use serde_json::{Value, json};
 
 use super::*;
 use crate::serving::kit::{
-    FINALIZER, assert_says, converge_without_gap, of_our_class, reconcile_without_writes, serve,
+    FINALIZER, assert_says, converge_without_gap, cut_off, of_our_class, reconcile_without_writes,
+    serve,
 };
 use crate::support::trace::{Protocol, egress};
 use crate::support::world::{assert_status, internal, service};
@@ -172,20 +173,7 @@ async fn release_can_be_run_again_after_being_cut_off_at_any_write() {
             let address = serve_as_stock(&world, service("adopted", &[80]));
             serve(&world, service("made", &[81])).await;
             world.settings.mode = mode;
-            world.mock.clear_calls();
-            world.mock.inject(
-                Fault::on("PUT", "/providers/", Effect::hang())
-                    .skip(writes_let_through)
-                    .forever(),
-            );
-            let was_cut = || world.mock.calls().iter().any(|call| call.status == 0);
-            let mut reconciler = world.start();
-            tokio::select! {
-                _ = reconciler.converge() => {}
-                () = crate::serving::kit::until("a write hangs", was_cut) => {}
-            }
-            let was_cut = was_cut();
-            world.mock.clear_faults();
+            let was_cut = cut_off(&world, writes_let_through, world.reconcile()).await;
 
             world.converge().await;
             world.assert_served("adopted");

@@ -11,6 +11,7 @@ use super::manifests::overlay;
 use super::monitoring::assert_that_every_queried_metric_is_in;
 use super::scene::{AZURE_JSON, CA_FILE, ENVIRONMENT_FILE, Scene, play};
 use super::tools::{CHART, IMAGE, each, text};
+use crate::serving::kit::exposed;
 use crate::support::apiserver::{NEWEST, OLDEST, eventually};
 use crate::support::binary::Finished;
 use crate::support::controller_manager::STOCK_FINALIZER;
@@ -36,7 +37,7 @@ fn helm_installs_upgrades_and_uninstalls_on_the_newest_kubernetes() {
 
 async fn live(scene: &Scene<'_>, namespace: &str) {
     let release = Release { scene, namespace };
-    create(scene, exposed("ingress")).await;
+    create(scene, exposed(service("ingress", &[80]))).await;
     release.install();
     a_dry_run_and_the_audit_only_read(&release).await;
 
@@ -124,13 +125,6 @@ impl Release<'_> {
     async fn audit(&self) -> Finished {
         self.start(AUDIT).wait().await
     }
-}
-
-fn exposed(name: &str) -> Value {
-    let mut service = service(name, &[80]);
-    service["spec"]["type"] = "NodePort".into();
-    service["metadata"]["annotations"] = json!({"masterlb.io/expose": "true"});
-    service
 }
 
 /// With a ready pod.

@@ -4,7 +4,7 @@ use masterlb::mock::{Effect, Fault, Layout};
 use masterlb::model::Code;
 use serde_json::{Value, json};
 
-use super::foreign_rule;
+use crate::promises::story::add_operators_rule;
 use crate::serving::kit::*;
 use crate::support::world::{World, assert_status, service};
 
@@ -13,10 +13,7 @@ use crate::support::world::{World, assert_status, service};
 async fn fc16_foreign_things_on_a_shared_load_balancer_outlast_a_services_life() {
     let world = World::named("shared-lb").await;
     let id = api_load_balancer(&world);
-    let add = |lb: &mut Value| {
-        let rule = foreign_rule(lb, "by-hand", 9100);
-        array(lb, "loadBalancingRules").push(rule);
-    };
+    let add = |lb: &mut Value| _ = add_operators_rule(lb, 9100);
     world.mock.edit(&id, add).unwrap();
     let before = world.azure();
     for kept in [

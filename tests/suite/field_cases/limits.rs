@@ -6,7 +6,7 @@ use std::time::Duration;
 use masterlb::mock::{Call, CallKind, Control, Effect, Fault};
 use serde_json::{Value, json};
 
-use super::foreign_rule;
+use crate::promises::story::add_operators_rule;
 use crate::serving::kit::*;
 use crate::support::judge::served_by;
 use crate::support::world::{World, assert_status, internal, service};
@@ -25,12 +25,9 @@ async fn fc21_two_services_and_a_third_partys_rule_all_end_up_on_the_load_balanc
     for is_superseded in [false, true] {
         let world = World::named("kubeadm").await;
         let id = api_load_balancer(&world);
-        let rule_id = format!("{id}/loadBalancingRules/outside");
+        let rule_id = format!("{id}/loadBalancingRules/operator-9100");
         let intrude = move |azure: &Control| {
-            let add = |lb: &mut Value| {
-                let rule = foreign_rule(lb, "outside", 9100);
-                array(lb, "loadBalancingRules").push(rule);
-            };
+            let add = |lb: &mut Value| _ = add_operators_rule(lb, 9100);
             azure.edit(&id, add).unwrap();
         };
         let on_write = |effect| Fault::on("PUT", "/loadBalancers/", effect);

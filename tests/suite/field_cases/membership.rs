@@ -6,6 +6,7 @@ use masterlb::mock::{Layout, SecurityGroups};
 use masterlb::model::{Code, Severity};
 use serde_json::{Value, json};
 
+use crate::promises::story;
 use crate::serving::kit::*;
 use crate::support::trace::{self, Protocol, WayOut};
 use crate::support::world::{World, assert_status, service};
@@ -63,11 +64,7 @@ async fn fc07_the_port_is_opened_in_every_security_group_on_the_path() {
 async fn fc07_a_security_group_that_blocks_one_master_is_named_and_fails_the_audit() {
     let world = World::named("nic-security-groups").await;
     let group = world.layout.masters().remove(1).security_group_id.unwrap();
-    let deny = json!({ "name": "no-http", "properties": {
-        "priority": 100, "direction": "Inbound", "access": "Deny", "protocol": "Tcp",
-        "sourceAddressPrefix": "*", "sourcePortRange": "*",
-        "destinationAddressPrefix": "*", "destinationPortRange": "80",
-    }});
+    let deny = json!({ "name": "no-http", "properties": inbound_tcp(100, "Deny", "*", "*", "80") });
     world
         .mock
         .edit(&group, |group| array(group, "securityRules").push(deny))
@@ -90,10 +87,7 @@ async fn fc07_a_security_group_that_blocks_one_master_is_named_and_fails_the_aud
 #[tokio::test]
 async fn fc12_masters_that_are_not_ready_stay_in_their_pools_and_keep_their_way_out() {
     let world = World::named("shared-lb").await;
-    world.apply(service("web", &[80]));
-    world.edit("web", |web| {
-        masterlb::mock::stock::serve(&world.mock, web).unwrap()
-    });
+    story::inherit_web(&world);
     world.mock.after_write(|state| {
         for master in MASTERS {
             assert_eq!(
@@ -122,11 +116,10 @@ async fn fc12_masters_that_are_not_ready_stay_in_their_pools_and_keep_their_way_
 async fn fc12_nobody_leaves_our_pool_once_a_foreign_rule_uses_it() {
     let world = serving(service("web", &[80])).await;
     let borrow_pool = |lb: &mut Value| {
-        let mut rule = super::foreign_rule(lb, "metrics", 9100);
-        let ours = array(lb, "backendAddressPools").last().unwrap();
-        rule["properties"]["backendAddressPool"] = json!({ "id": ours["id"] });
-        rule["properties"]["backendAddressPools"] = Value::Null;
-        array(lb, "loadBalancingRules").push(rule);
+        let ours = array(lb, "backendAddressPools").last().unwrap()["id"].clone();
+        let rule = story::add_operators_rule(lb, 9100);
+        rule["backendAddressPool"] = json!({ "id": ours });
+        rule["backendAddressPools"] = Value::Null;
     };
     world
         .mock

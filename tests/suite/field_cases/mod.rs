@@ -8,13 +8,3 @@ mod membership;
 mod ports;
 mod probes;
 mod sharing;
-
-use serde_json::{Value, json};
-
-/// A hand-made TCP rule on the API's frontend and pool, with Floating IP off.
-fn foreign_rule(lb: &Value, name: &str, port: u16) -> Value {
-    let mut properties = lb["properties"]["loadBalancingRules"][0]["properties"].clone();
-    properties["frontendPort"] = json!(port);
-    properties["backendPort"] = json!(port);
-    json!({ "name": name, "properties": properties })
-}

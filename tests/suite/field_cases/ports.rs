@@ -4,7 +4,7 @@ use masterlb::mock::{CallKind, Layout, Options, State};
 use masterlb::model::{Code, OnPortConflict};
 use serde_json::{Value, json};
 
-use super::foreign_rule;
+use crate::promises::story::add_operators_rule;
 use crate::serving::kit::*;
 use crate::support::world::{MIXED_FLOATING_IP, World, assert_status, internal, service};
 
@@ -78,14 +78,11 @@ async fn assert_settled(world: &World, code: Code, rule: &str, port: u16) {
 #[tokio::test]
 async fn fc08_a_clash_with_a_foreign_rule_is_found_before_any_write_and_holds_up_nobody() {
     for world in worlds("kubeadm").await {
-        let add = |lb: &mut Value| {
-            let rule = foreign_rule(lb, "machine-config", 27627);
-            array(lb, "loadBalancingRules").push(rule);
-        };
+        let add = |lb: &mut Value| _ = add_operators_rule(lb, 27627);
         world.mock.edit(&api_load_balancer(&world), add).unwrap();
         world.apply(service("clash", &[27627]));
         world.apply(service("web", &[80]));
-        assert_settled(&world, Code::PortConflict, "machine-config", 27627).await;
+        assert_settled(&world, Code::PortConflict, "operator-27627", 27627).await;
         world.assert_served("web");
     }
 }
@@ -116,10 +113,9 @@ async fn fc09_a_service_on_the_api_port_goes_to_its_node_port_or_is_refused() {
 #[tokio::test]
 async fn fc10_a_service_never_gets_the_apis_address() {
     for world in worlds("aks-engine").await {
-        let at = |service, address| with_spec(service, "loadBalancerIP", address);
-        let private = json!(Layout::INTERNAL_API_ADDRESS);
-        world.apply(at(service("public", &[8080]), json!(api_address(&world))));
-        world.apply(at(internal(service("private", &[8080])), private));
+        let private = Layout::INTERNAL_API_ADDRESS.to_string();
+        world.apply(at(service("public", &[8080]), &api_address(&world)));
+        world.apply(at(internal(service("private", &[8080])), &private));
         let ip = "k8s-master-ip-demo-12345678";
         world.apply(annotated(service("named", &[8080]), "azure-pip-name", ip));
         let report = reconcile_without_writes(&world, 4).await;

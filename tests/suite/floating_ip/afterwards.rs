@@ -4,7 +4,7 @@ use masterlb::mock::{CallKind, Effect, Fault};
 use masterlb::model::{Code, Mode, Severity};
 
 use super::*;
-use crate::serving::kit::{assert_says, calls, make_public_ip, until};
+use crate::serving::kit::{assert_says, calls, cut_off, make_public_ip};
 use crate::support::world::{MIXED_FLOATING_IP, finding};
 
 #[tokio::test]
@@ -125,20 +125,7 @@ async fn a_reset_rule_returns_services_to_their_node_ports_and_starts_no_war() {
 
 /// Runs `enable` until its write after this many, and says whether there was one.
 async fn kill_at_write(site: &Site, writes_let_through: usize) -> bool {
-    let mock = &site.world.mock;
-    mock.clear_calls();
-    mock.inject(
-        Fault::on("PUT", "/providers/", Effect::hang())
-            .skip(writes_let_through)
-            .forever(),
-    );
-    let was_cut = || mock.calls().iter().any(|call| call.status == 0);
-    tokio::select! {
-        _ = site.pass(Wish::FloatAgain) => {}
-        () = until("a write hangs", was_cut) => {}
-    }
-    mock.clear_faults();
-    was_cut()
+    cut_off(&site.world, writes_let_through, site.pass(Wish::FloatAgain)).await
 }
 
 #[tokio::test]

@@ -20,8 +20,8 @@ use masterlb::model::floating::Wish;
 use masterlb::pass::{Dialer, Reconciler};
 use serde_json::{Value, json};
 
-use crate::serving::kit::{api_address, api_load_balancer, array, delivery, serve};
-use crate::support::trace::{CLIENT, NEIGHBOUR, Protocol, trace};
+use crate::serving::kit::{api_address, api_load_balancer, array, delivery, inbound_tcp, serve};
+use crate::support::trace::{CLIENT, Protocol, client_for, trace};
 use crate::support::world::{World, assert_status, service};
 
 const TAG: &str = "masterlb-floating-ip";
@@ -33,11 +33,7 @@ struct Hosts(Arc<Mutex<BTreeSet<(String, String)>>>);
 impl Hosts {
     /// Whether every member that a new connection can end up at would take it.
     fn answer(&self, state: &State, address: &str, port: u16) -> bool {
-        let client = if address.starts_with("10.") {
-            NEIGHBOUR
-        } else {
-            CLIENT
-        };
+        let client = client_for(address);
         let accepted = self.0.lock().unwrap();
         trace(state, client, address, Protocol::Tcp, port).is_ok_and(|deliveries| {
             deliveries
@@ -264,11 +260,7 @@ impl Site {
         source: &str,
         destination: &str,
     ) {
-        let properties = json!({
-            "priority": priority, "direction": "Inbound", "access": access, "protocol": "Tcp",
-            "sourceAddressPrefix": source, "sourcePortRange": "*",
-            "destinationAddressPrefix": destination, "destinationPortRange": "6443",
-        });
+        let properties = inbound_tcp(priority, access, source, destination, "6443");
         let id = format!(
             "{}/securityRules/{name}",
             self.world.layout.security_group_id()

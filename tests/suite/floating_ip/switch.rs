@@ -32,12 +32,11 @@ async fn the_api_and_a_service_on_its_port_answer_throughout_the_switch() {
         assert_says(&report, Code::ForeignFloatingRules, "", &["--force"]);
         site.assert_floating(true);
         assert_eq!(site.world.address("gateway"), address);
-        assert!(
-            report
-                .api_floating_ip
-                .iter()
-                .all(|side| side.stage == "on" && side.rules.iter().all(|rule| rule.floating))
-        );
+        assert!(!report.api_floating_ip.is_empty());
+        for side in &report.api_floating_ip {
+            assert_eq!(side.stage, "on");
+            assert!(!side.rules.is_empty() && side.rules.iter().all(|rule| rule.floating));
+        }
         if site.world.layout.internal_api_load_balancer_id().is_some() {
             assert_eq!(report.api_floating_ip.len(), 2);
             let internal = Layout::INTERNAL_API_ADDRESS.to_string();
@@ -304,7 +303,9 @@ async fn a_switch_back_that_fails_is_sent_again() {
         .state()
         .get(&api_load_balancer(&site.world))
         .unwrap();
+    assert!(site.world.mock.calls().iter().any(|call| call.faulted));
     assert_eq!(lb["properties"]["provisioningState"], "Succeeded");
+    assert_eq!(site.tag(), "hold-check-failed");
     assert!(site.api_answers());
 }
 

@@ -1,3 +1,5 @@
+//! Pools that hold the nodes by address, and not by NIC.
+
 use masterlb::mock::{ApiLoadBalancer, Effect, Fault, Layout, Options, Sku};
 use masterlb::model::{Code, Mode};
 use serde_json::json;

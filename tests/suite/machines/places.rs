@@ -49,10 +49,7 @@ async fn new_addresses_span_the_zones_only_where_the_nodes_are_in_zones() {
         let world = world_of(layout.with_sku(sku)).await;
         let address = serve(&world, service("web", &[80])).await;
         serve(&world, internal(service("inside", &[80]))).await;
-        let mut ips = world.mock.state().list("publicIPAddresses").into_iter();
-        let ip = ips
-            .find(|ip| ip["properties"]["ipAddress"] == address)
-            .unwrap();
+        let ip = public_ip_at(&world, &address);
         let lb = world.layout.id("loadBalancers", "demo-internal");
         let frontend = entries(&world, &lb, "frontendIPConfigurations").remove(0);
         assert_eq!(

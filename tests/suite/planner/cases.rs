@@ -11,7 +11,8 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
-use crate::promises::story::{self, entries};
+use crate::promises::story;
+use crate::serving::kit::array;
 use crate::support::world::{World, annotate, internal, service};
 
 /// Few, so that they collide: with each other, the API, SSH and the rules that keep egress open.
@@ -205,7 +206,7 @@ impl Foreign {
                 rule["enableFloatingIP"] = json!(floating);
             }),
             (Self::Deny { port, priority }, _) => mock.edit(&layout.security_group_id(), |group| {
-                entries(group, "securityRules").push(story::deny_rule(*port, *priority));
+                array(group, "securityRules").push(story::deny_rule(*port, *priority));
             }),
             (Self::Rule { .. }, None) => Ok(()),
         };

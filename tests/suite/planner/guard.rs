@@ -10,7 +10,8 @@ use masterlb::plan::Plan;
 use masterlb::plan::guard::{self, Violation};
 use serde_json::{Value, json};
 
-use crate::promises::story::{self, entries};
+use crate::promises::story;
+use crate::serving::kit::array;
 use crate::support::world::service;
 
 const LB: &str = "demo-public-lb";
@@ -98,16 +99,16 @@ impl Served {
 }
 
 fn our_rule(lb: &mut Value) -> &mut Value {
-    &mut entries(lb, "loadBalancingRules").last_mut().unwrap()["properties"]
+    &mut array(lb, "loadBalancingRules").last_mut().unwrap()["properties"]
 }
 
 fn api_rule(lb: &mut Value) -> &mut Value {
-    &mut entries(lb, "loadBalancingRules")[0]["properties"]
+    &mut array(lb, "loadBalancingRules")[0]["properties"]
 }
 
 fn pools(nic: &mut Value) -> &mut Vec<Value> {
-    entries(
-        &mut entries(nic, "ipConfigurations")[0],
+    array(
+        &mut array(nic, "ipConfigurations")[0],
         "loadBalancerBackendAddressPools",
     )
 }
@@ -123,9 +124,9 @@ async fn a_change_to_anything_foreign_is_held_back() {
     let changes = [
         it.update(LB, |lb| api_rule(lb)["enableFloatingIP"] = json!(true)),
         it.update(LB, |lb| api_rule(lb)["futureSetting"] = Value::Null),
-        it.update(LB, |lb| entries(lb, "inboundNatRules").clear()),
+        it.update(LB, |lb| array(lb, "inboundNatRules").clear()),
         it.update(LB, |lb| lb["tags"] = json!({})),
-        it.update(NSG, |group| _ = entries(group, "securityRules").remove(0)),
+        it.update(NSG, |group| _ = array(group, "securityRules").remove(0)),
         it.update(NIC, |nic| _ = pools(nic).remove(0)),
         it.update("demo-api-ip", |ip| {
             ip["tags"]["service"] = json!("default/web")
@@ -158,7 +159,7 @@ async fn a_change_that_endangers_the_api_is_held_back() {
     assert_eq!(it.check(&leave), Ok(()));
     it.reread(LB, |lb| {
         let pool = our_rule(lb)["backendAddressPool"].clone();
-        entries(lb, "outboundRules")[0]["properties"]["backendAddressPool"] = pool;
+        array(lb, "outboundRules")[0]["properties"]["backendAddressPool"] = pool;
     });
     it.assert_endangers_api(&leave, "leave");
 }
@@ -179,7 +180,7 @@ async fn a_change_that_cuts_egress_is_held_back() {
     let it = Served::on(Layout::named("no-lb").unwrap()).await;
     for rule in 0..2 {
         let change = it.update(Layout::CLUSTER_NAME, |lb| {
-            entries(lb, "loadBalancingRules")[rule]["properties"]["disableOutboundSnat"] =
+            array(lb, "loadBalancingRules")[rule]["properties"]["disableOutboundSnat"] =
                 json!(true);
         });
         assert_eq!(it.check(&change), Err(Violation::Egress(NIC.into())));
@@ -198,8 +199,8 @@ async fn a_change_to_what_was_not_listed_is_held_back() {
 async fn a_removal_that_rests_on_a_cache_is_held_back() {
     let mut it = Served::new().await;
     let removals = [
-        it.update(LB, |lb| _ = entries(lb, "loadBalancingRules").pop()),
-        it.update(NSG, |group| _ = entries(group, "securityRules").pop()),
+        it.update(LB, |lb| _ = array(lb, "loadBalancingRules").pop()),
+        it.update(NSG, |group| _ = array(group, "securityRules").pop()),
         it.update(NIC, |nic| _ = pools(nic).pop()),
         it.delete(&it.public_ip()),
     ];
@@ -237,10 +238,10 @@ async fn a_status_without_a_path_is_held_back() {
     let address = it.0.cluster.services[0].ingress.remove(0);
     assert_eq!(it.check(&it.publish(address)), Ok(()));
     let breaks: [(&str, story::Edit); 4] = [
-        (LB, |lb| _ = entries(lb, "frontendIPConfigurations").pop()),
-        (LB, |lb| _ = entries(lb, "loadBalancingRules").pop()),
+        (LB, |lb| _ = array(lb, "frontendIPConfigurations").pop()),
+        (LB, |lb| _ = array(lb, "loadBalancingRules").pop()),
         (NIC, |nic| _ = pools(nic).pop()),
-        (NSG, |group| _ = entries(group, "securityRules").pop()),
+        (NSG, |group| _ = array(group, "securityRules").pop()),
     ];
     for (name, edit) in breaks {
         let mut it = Served(it.0.clone());
@@ -260,7 +261,7 @@ async fn releasing_a_published_address_is_held_back() {
     let published = Err(Violation::StillPublished(
         it.0.cluster.services[0].ingress[0],
     ));
-    let drop_frontend = it.update(LB, |lb| _ = entries(lb, "frontendIPConfigurations").pop());
+    let drop_frontend = it.update(LB, |lb| _ = array(lb, "frontendIPConfigurations").pop());
     assert_eq!(it.check(&drop_frontend), published);
     assert_eq!(it.check(&it.delete(&it.public_ip())), published);
 }
@@ -330,7 +331,7 @@ async fn a_scale_sets_model_changes_only_in_our_pools_and_only_if_it_is_not_roll
 #[tokio::test]
 async fn only_nodes_addresses_join_only_our_pool_and_never_beside_nics() {
     fn addresses(pool: &mut Value) -> &mut Vec<Value> {
-        entries(pool, "loadBalancerBackendAddresses")
+        array(pool, "loadBalancerBackendAddresses")
     }
     let edit_pool = |it: &Served, index: usize, edit: &dyn Fn(&mut Value)| {
         let lb = it.0.azure.load_balancer(&it.resource(LB).id).unwrap();

@@ -13,8 +13,8 @@ use masterlb::plan;
 
 use super::cases::{self, Act, Case, NAMES};
 use super::{resources, snapshot};
-use crate::promises::story::entries;
 use crate::promises::watch::{self, Contents};
+use crate::serving::kit::array;
 use crate::support::world::{MIXED_FLOATING_IP, World};
 
 /// The case's steps, and then the deletion of everything.
@@ -101,7 +101,7 @@ fn reversed(snapshot: &Snapshot) -> Snapshot {
     }
     for group in snapshot.azure.security_groups.values() {
         let mut json = group.resource.body();
-        entries(&mut json, "securityRules").reverse();
+        array(&mut json, "securityRules").reverse();
         reversed
             .azure
             .insert(Resource::new(group.id().clone(), json));

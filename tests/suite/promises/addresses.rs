@@ -4,8 +4,9 @@ use masterlb::mock::{Effect, Fault, LOCATION, Layout};
 use masterlb::model::Code;
 use serde_json::{Value, json};
 
-use super::story::{self, entries};
+use super::story;
 use super::{isolation, watch};
+use crate::serving::kit::array;
 use crate::support::world::{World, assert_status, finding, internal, service};
 
 #[tokio::test]
@@ -29,6 +30,7 @@ async fn promise_07_no_address_is_published_while_a_part_of_the_path_is_missing(
             world.mock.inject(Fault::on("PUT", part, effect).forever());
             world.apply(service("web", &[80]));
             let report = world.reconcile().await;
+            assert!(world.mock.calls().iter().any(|call| call.faulted), "{part}");
             assert_eq!(world.address("web"), None, "{part}");
             assert_ne!(report.verdict().exit_status(), 0, "{part}");
         }
@@ -38,7 +40,7 @@ async fn promise_07_no_address_is_published_while_a_part_of_the_path_is_missing(
 #[tokio::test]
 async fn promise_07_no_address_is_published_behind_the_operators_deny_rule() {
     let world = World::named("kubeadm").await;
-    let deny = |group: &mut Value| entries(group, "securityRules").push(story::deny_rule(443, 100));
+    let deny = |group: &mut Value| array(group, "securityRules").push(story::deny_rule(443, 100));
     (world.mock.edit(&world.layout.security_group_id(), deny)).unwrap();
     world.apply(service("web", &[80, 443]));
     let report = world.reconcile().await;
@@ -92,8 +94,8 @@ async fn promise_07_status_is_withdrawn_before_the_address_is_released() {
 fn wipe(world: &World, lb: &str, name: &str) {
     let prefix = story::prefix(world, name);
     let remove = |lb: &mut Value| {
-        for array in ["frontendIPConfigurations", "loadBalancingRules", "probes"] {
-            entries(lb, array).retain(|it| !it["name"].as_str().unwrap().starts_with(&prefix));
+        for kind in ["frontendIPConfigurations", "loadBalancingRules", "probes"] {
+            array(lb, kind).retain(|it| !it["name"].as_str().unwrap().starts_with(&prefix));
         }
     };
     world.mock.edit(lb, remove).unwrap();

@@ -4,8 +4,9 @@ use masterlb::mock::{Egress, Layout, Options};
 use masterlb::model::{Code, Severity, names};
 use serde_json::{Value, json};
 
-use super::story::{self, entries};
+use super::story;
 use super::watch;
+use crate::serving::kit::array;
 use crate::support::trace::public_address;
 use crate::support::world::{
     MIXED_FLOATING_IP, World, annotate, assert_status, finding, internal, service,
@@ -20,7 +21,7 @@ async fn promise_01_foreign_entries_are_untouched() {
         mock.edit(&layout.api_load_balancer_id().unwrap(), add_rule)
             .unwrap();
         mock.edit(&layout.security_group_id(), |group| {
-            entries(group, "securityRules").push(story::deny_rule(3389, 500));
+            array(group, "securityRules").push(story::deny_rule(3389, 500));
         })
         .unwrap();
         for id in [&layout.security_group_id(), &layout.masters()[0].nic_id] {
@@ -162,7 +163,7 @@ fn snat_disabled(world: &World, name: &str) -> Vec<bool> {
     let prefix = story::prefix(world, name);
     let mut lbs = world.mock.state().list("loadBalancers");
     (lbs.iter_mut()
-        .flat_map(|lb| entries(lb, "loadBalancingRules")))
+        .flat_map(|lb| array(lb, "loadBalancingRules")))
     .filter(|rule| rule["name"].as_str().unwrap().starts_with(&prefix))
     .map(|rule| rule["properties"]["disableOutboundSnat"] == true)
     .collect()

@@ -5,7 +5,8 @@ use masterlb::model::Code;
 use masterlb::model::cluster::FINALIZER;
 use serde_json::json;
 
-use super::story::{self, entries};
+use super::story;
+use crate::serving::kit::array;
 use crate::support::world::{World, assert_status, finding, internal, service};
 
 /// Accepted or not.
@@ -108,7 +109,7 @@ async fn promise_05_no_lost_updates() {
         (lb, |lb| _ = story::add_operators_rule(lb, 9000)),
         // It takes the priority that masterlb was about to use.
         (group, |it| {
-            entries(it, "securityRules").push(story::deny_rule(9000, 500))
+            array(it, "securityRules").push(story::deny_rule(9000, 500))
         }),
         (layout.masters()[1].nic_id.clone(), |nic| {
             nic["tags"]["port"] = json!("9000")

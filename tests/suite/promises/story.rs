@@ -4,6 +4,7 @@ use masterlb::mock::{LOCATION, Layout, Options, stock};
 use masterlb::model::Prefix;
 use serde_json::{Value, json};
 
+use crate::serving::kit::array;
 use crate::support::trace::public_address;
 use crate::support::world::{World, internal, service};
 
@@ -87,10 +88,6 @@ pub fn reserve_public_ip(world: &World) -> String {
     public_address(&world.mock.state(), &id)
 }
 
-pub fn entries<'a>(resource: &'a mut Value, array: &str) -> &'a mut Vec<Value> {
-    resource["properties"][array].as_array_mut().unwrap()
-}
-
 pub fn deny_rule(port: u16, priority: u16) -> Value {
     let properties = json!({
         "priority": priority, "direction": "Inbound", "access": "Deny", "protocol": "*",
@@ -102,7 +99,7 @@ pub fn deny_rule(port: u16, priority: u16) -> Value {
 
 /// Adds a rule like the API's on another port, and returns its properties.
 pub fn add_operators_rule(lb: &mut Value, port: u16) -> &mut Value {
-    let rules = entries(lb, "loadBalancingRules");
+    let rules = array(lb, "loadBalancingRules");
     let mut properties = rules[0]["properties"].clone();
     properties["frontendPort"] = json!(port);
     properties["backendPort"] = json!(port);

@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::objects::grant;
 use super::stage::Stage;
 use crate::audit::kit::{selecting, workload};
+use crate::serving::kit::exposed;
 use crate::support::apiserver::{ApiServer, eventually, on_each_kubernetes};
 use crate::support::auditor::Auditor;
 use crate::support::binary::{KUBECONFIG, Masterlb};
@@ -11,17 +13,6 @@ use crate::support::roles;
 use crate::support::world::service;
 
 const SETTINGS: &str = "kube-system/masterlb-settings";
-
-async fn grant(server: &ApiServer, name: &str, rules: Value) {
-    let metadata = json!({ "name": name });
-    server
-        .create(json!({ "kind": "ClusterRole", "metadata": metadata, "rules": rules }))
-        .await;
-    let role =
-        json!({ "apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name });
-    let subjects = json!([{ "kind": "User", "name": "limited" }]);
-    server.create(json!({ "kind": "ClusterRoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects })).await;
-}
 
 /// Rights take a moment to come into force.
 async fn report_once(masterlb: &Masterlb, holds: impl Fn(&Value) -> bool) -> Value {
@@ -167,10 +158,7 @@ async fn an_audit_agrees_with_the_running_controller_unless_flags_say_otherwise(
     restarted.terminate().await.exits(0);
     assert_eq!(stage.writes(), writes);
 
-    let mut gateway = service("gateway", &[6443]);
-    gateway["spec"]["type"] = json!("NodePort");
-    gateway["metadata"]["annotations"] = json!({ "masterlb.io/expose": "true" });
-    stage.create(gateway).await;
+    stage.create(exposed(service("gateway", &[6443]))).await;
     let agreed = Auditor::new(&stage.masterlb, "").audit().await.0;
     assert_eq!(
         (&agreed["publishedSettings"], &agreed["cluster"]["name"]),

@@ -1,8 +1,10 @@
-//! Kubernetes objects and writes for the tests of the cluster client.
+//! Kubernetes objects and writes for the tests on real API servers.
 
 use masterlb::cluster::Cluster;
 use masterlb::model::cluster::{FINALIZER, Service, ServiceChange, ServiceEdit};
 use serde_json::{Value, json};
+
+use crate::support::apiserver::ApiServer;
 
 pub fn node(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}})
@@ -26,6 +28,19 @@ pub fn endpoints(name: &str, nodes: &[&str]) -> Value {
             "ports": [{"port": 6443}],
         }],
     })
+}
+
+/// Gives the user `limited` a ClusterRole with these rules.
+pub async fn grant(server: &ApiServer, name: &str, rules: Value) {
+    let metadata = json!({"name": name});
+    let role = json!({"kind": "ClusterRole", "metadata": metadata, "rules": rules});
+    server.create(role).await;
+    let binding = json!({
+        "kind": "ClusterRoleBinding", "metadata": metadata,
+        "roleRef": {"kind": "ClusterRole", "name": name},
+        "subjects": [{"kind": "User", "name": "limited"}],
+    });
+    server.create(binding).await;
 }
 
 pub async fn find(cluster: &dyn Cluster, name: &str) -> Option<Service> {

@@ -3,11 +3,11 @@
 use masterlb::mock::{CallKind, Layout, MockArm, Options};
 use serde_json::{Value, json};
 
+use super::objects::grant;
+pub use crate::serving::kit::MASTERS;
 use crate::support::apiserver::{ApiServer, eventually};
 use crate::support::binary::{KUBECONFIG, Masterlb};
 use crate::support::{judge, roles};
-
-pub const MASTERS: [&str; 3] = ["demo-master-0", "demo-master-1", "demo-master-2"];
 
 pub struct Stage {
     pub server: ApiServer,
@@ -62,16 +62,8 @@ impl Stage {
 
     /// Every verb on these resources of the core group.
     pub async fn grant_to_limited(&self, resources: &[&str]) {
-        let metadata = json!({"name": "granted"});
         let rules = json!([{"apiGroups": [""], "resources": resources, "verbs": ["*"]}]);
-        let role = json!({"kind": "ClusterRole", "metadata": metadata, "rules": rules});
-        self.server.create(role).await;
-        let binding = json!({
-            "kind": "ClusterRoleBinding", "metadata": metadata,
-            "roleRef": {"kind": "ClusterRole", "name": "granted"},
-            "subjects": [{"kind": "User", "name": "limited"}],
-        });
-        self.server.create(binding).await;
+        grant(&self.server, "granted", rules).await;
     }
 
     pub async fn edit(&self, name: &str, patch: Value) {

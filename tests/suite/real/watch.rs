@@ -4,7 +4,7 @@ use futures::FutureExt;
 use masterlb::cluster::{Cluster, ClusterError, WatchedCluster, connect};
 use serde_json::json;
 
-use super::objects::{edit, endpoints, find, hold, let_go, node, publish, service};
+use super::objects::{edit, endpoints, find, grant, hold, let_go, node, publish, service};
 use crate::support::apiserver::{ApiServer, eventually, on_each_kubernetes};
 
 on_each_kubernetes!(watches_follow_a_real_cluster);
@@ -97,17 +97,8 @@ async fn reads_cost_no_request(server: &ApiServer, cluster: &WatchedCluster) {
 }
 
 async fn without_the_right_to_watch_it_reads_live(server: &ApiServer) {
-    let role = json!({
-        "kind": "ClusterRole", "metadata": {"name": "reader"},
-        "rules": [{"apiGroups": [""], "resources": ["*"], "verbs": ["get", "list"]}],
-    });
-    let binding = json!({
-        "kind": "ClusterRoleBinding", "metadata": {"name": "reader"},
-        "roleRef": {"kind": "ClusterRole", "name": "reader"},
-        "subjects": [{"kind": "User", "name": "limited"}],
-    });
-    server.create(role).await;
-    server.create(binding).await;
+    let rules = json!([{"apiGroups": [""], "resources": ["*"], "verbs": ["get", "list"]}]);
+    grant(server, "reader", rules).await;
     let kubeconfig = server.kubeconfig_for("limited");
     let cluster = connect(Some(&kubeconfig), None).await.unwrap();
     eventually("the role holds", async || cluster.read().await.ok()).await;

@@ -1,21 +1,15 @@
 //! Shared and IPv6 addresses, as they pass between masterlb and the stock provider.
 
-use masterlb::mock::{ApiLoadBalancer, Egress, Layout};
 use masterlb::model::Mode;
 use serde_json::{Value, json};
 
 use super::kit::*;
+use crate::coexistence::unbalanced;
 use crate::support::judge::addresses;
 use crate::support::world::{World, internal, service};
 
 async fn dual_stack_world() -> World {
-    let layout = Layout::default().with_api_load_balancer(ApiLoadBalancer::None);
-    world_of(
-        layout
-            .with_egress(Egress::OwnPublicIp)
-            .with_dual_stack(true),
-    )
-    .await
+    world_of(unbalanced().with_dual_stack(true)).await
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use masterlb::audit::Report;
 use masterlb::controller::Controller;
-use masterlb::mock::{Call, CallKind, LOCATION, Layout, Options};
+use masterlb::mock::{Call, CallKind, Effect, Fault, LOCATION, Layout, Options};
 use masterlb::model::Code;
 use masterlb::model::cluster::ServiceEvent;
 use serde_json::{Value, json};
@@ -62,6 +62,12 @@ pub fn of_our_class(service: Value) -> Value {
     with_spec(service, "loadBalancerClass", json!("masterlb.io/azure"))
 }
 
+pub fn exposed(service: Value) -> Value {
+    let mut service = with_spec(service, "type", json!("NodePort"));
+    service["metadata"]["annotations"]["masterlb.io/expose"] = json!("true");
+    service
+}
+
 pub fn name_of(object: &Value) -> String {
     object["name"].as_str().unwrap().to_owned()
 }
@@ -97,6 +103,21 @@ pub fn entries(world: &World, id: &str, array: &str) -> Vec<Value> {
 
 pub fn array<'a>(resource: &'a mut Value, name: &str) -> &'a mut Vec<Value> {
     resource["properties"][name].as_array_mut().unwrap()
+}
+
+/// The properties of a security rule for inbound TCP.
+pub fn inbound_tcp(
+    priority: u16,
+    access: &str,
+    source: &str,
+    destination: &str,
+    ports: &str,
+) -> Value {
+    json!({
+        "priority": priority, "direction": "Inbound", "access": access, "protocol": "Tcp",
+        "sourceAddressPrefix": source, "sourcePortRange": "*",
+        "destinationAddressPrefix": destination, "destinationPortRange": ports,
+    })
 }
 
 /// Makes a static Standard public IP as somebody else would, and returns its address.
@@ -227,6 +248,21 @@ pub async fn while_running<T>(
 
 pub async fn until(what: &str, condition: impl Fn() -> bool) {
     eventually(what, async || condition().then_some(())).await;
+}
+
+/// Drops `work` at the first PUT after this many, which never lands. Says whether there was one.
+pub async fn cut_off(world: &World, writes_let_through: usize, work: impl Future) -> bool {
+    let mock = &world.mock;
+    mock.clear_calls();
+    let hang = Fault::on("PUT", "/providers/", Effect::hang());
+    mock.inject(hang.skip(writes_let_through).forever());
+    let was_cut = || mock.calls().iter().any(|call| call.status == 0);
+    tokio::select! {
+        _ = work => {}
+        () = until("a write hangs", was_cut) => {}
+    }
+    mock.clear_faults();
+    was_cut()
 }
 
 /// Reconciles, and expects these TCP ports of the address to reach, after each write, every node

@@ -226,10 +226,12 @@ async fn a_name_or_an_id_reaches_no_other_resource() {
             key,
         )
         .await;
+        // Each refusal starts the mock's log anew.
+        let is_a_list = |path: &str| path.split('?').next().unwrap().split('/').count() == 8;
+        let reads = calls(&world, masterlb::mock::CallKind::Read);
+        assert!(!reads.is_empty());
+        assert!(reads.iter().all(|call| is_a_list(&call.path)), "{reads:?}");
     }
-    let is_a_list = |path: &str| path.split('?').next().unwrap().split('/').count() == 8;
-    let reads = calls(&world, masterlb::mock::CallKind::Read);
-    assert!(reads.iter().all(|call| is_a_list(&call.path)), "{reads:?}");
 }
 
 #[tokio::test]

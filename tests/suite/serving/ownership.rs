@@ -1,10 +1,10 @@
 //! Which Services masterlb takes for its own, in each mode.
 
-use masterlb::mock::stock;
 use masterlb::model::{Mode, Owner};
 use serde_json::json;
 
 use super::kit::*;
+use crate::promises::story::inherit_web;
 use crate::support::world::{World, service};
 
 #[tokio::test]
@@ -66,8 +66,7 @@ async fn a_service_taken_in_owner_mode_stays_ours_in_companion_mode() {
 async fn owner_mode_revives_the_stock_providers_dead_service_at_its_address() {
     for layout in ["kubeadm", "shared-lb", "no-lb"] {
         let world = World::named(layout).await;
-        world.apply(service("web", &[80]));
-        world.edit("web", |web| stock::serve(&world.mock, web).unwrap());
+        inherit_web(&world);
         let address = world.address("web").unwrap();
         assert_eq!(world.served_by("web").is_ok(), layout == "shared-lb");
         assert_eq!(serve(&world, service("web", &[80])).await, address);

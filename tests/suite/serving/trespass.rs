@@ -50,12 +50,8 @@ async fn floating_ip_off_never_leads_to_a_port_of_the_nodes_own() {
 
 #[tokio::test]
 async fn an_exposed_node_port_never_leads_to_a_port_of_the_nodes_own() {
-    assert_each_is_refused(|port| {
-        let mut web = with_port("web", json!({"port": 80, "nodePort": port}));
-        web["metadata"]["annotations"] = json!({"masterlb.io/expose": "true"});
-        with_spec(web, "type", json!("NodePort"))
-    })
-    .await;
+    assert_each_is_refused(|port| exposed(with_port("web", json!({"port": 80, "nodePort": port}))))
+        .await;
 }
 
 #[tokio::test]
@@ -117,11 +113,8 @@ async fn a_paused_service_that_keeps_open_such_a_port_is_an_error() {
 
 /// Keeps the virtual network away from etcd on these destinations.
 fn close_etcd(world: &World, destination: &str) {
-    let rule = json!({"name": "no-etcd", "properties": {
-        "priority": 200, "direction": "Inbound", "access": "Deny", "protocol": "Tcp",
-        "sourceAddressPrefix": "10.1.0.0/16", "sourcePortRange": "*",
-        "destinationAddressPrefix": destination, "destinationPortRange": "2379-2380",
-    }});
+    let properties = inbound_tcp(200, "Deny", "10.1.0.0/16", destination, "2379-2380");
+    let rule = json!({"name": "no-etcd", "properties": properties});
     let set = |group: &mut Value| {
         array(group, "securityRules").retain(|rule| rule["name"] != "no-etcd");
         array(group, "securityRules").push(rule);

@@ -3,7 +3,8 @@
 use masterlb::mock::{Layout, State};
 use serde_json::Value;
 
-use super::scene::{Scene, api_servers, exposed, finding, names};
+use super::scene::{Scene, api_servers, finding, names};
+use crate::serving::kit::exposed;
 use crate::support::controller_manager::{V1_17, with_providers};
 use crate::support::judge;
 use crate::support::world::service;
@@ -38,7 +39,7 @@ async fn an_ingress_is_reachable_and_the_api_rule_is_unchanged(version: &'static
     scene.assert_served_by("web", layout.masters()).await;
 
     let running = scene.run(MOVING);
-    scene.create(exposed("ingress", &[80, 443])).await;
+    scene.create(exposed(service("ingress", &[80, 443]))).await;
     scene.until_served_by("ingress", layout.masters()).await;
     scene.sync_each(&["web", "both"]).await;
     let running = scene.assert_peace(running, MOVING, &["web", "both"]).await;

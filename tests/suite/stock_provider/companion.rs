@@ -3,7 +3,8 @@
 use masterlb::mock::{Egress, LOCATION, Layout};
 use serde_json::{Value, json};
 
-use super::scene::{Scene, finding, of_our_class};
+use super::scene::{Scene, finding};
+use crate::serving::kit::of_our_class;
 use crate::support::controller_manager::{V1_17, V1_29, with_providers};
 use crate::support::judge;
 use crate::support::trace::{Protocol, egress};
@@ -26,7 +27,7 @@ async fn a_stock_service_is_served_or_has_a_remedy_that_works(version: &'static 
     let mut running = scene.run("");
     assert_eq!(scene.until_served_by("web", layout.masters()).await, web);
     if version == V1_29 {
-        scene.create(of_our_class("ours", &[8080])).await;
+        scene.create(of_our_class(service("ours", &[8080]))).await;
         scene.until_served_by("ours", layout.masters()).await;
     }
     for _ in 0..2 {

@@ -1,11 +1,11 @@
 //! The audit's verdict on which nodes the stock provider takes, against what the real one does.
 
-use masterlb::mock::{ApiLoadBalancer, Egress, Layout, Sku};
+use masterlb::mock::{Layout, Sku};
 use serde_json::{Value, json};
 
 use super::scene::Scene;
 use crate::audit::kit::{CONTROL_PLANE, static_pod};
-use crate::coexistence::EXCLUDE_LABEL;
+use crate::coexistence::{EXCLUDE_LABEL, unbalanced};
 use crate::support::auditor::Auditor;
 use crate::support::controller_manager::{V1_29, with_providers};
 use crate::support::world::service;
@@ -27,11 +27,6 @@ fn cases() -> Vec<Value> {
         json!({ "spec": { "unschedulable": true } }),
         json!({ "status": { "conditions": [{ "type": "Ready", "status": "False" }] } }),
     ]
-}
-
-fn unbalanced() -> Layout {
-    let layout = Layout::default().with_api_load_balancer(ApiLoadBalancer::None);
-    layout.with_egress(Egress::OwnPublicIp)
 }
 
 async fn scene_of_cases(version: &'static str, layout: Layout) -> Scene {

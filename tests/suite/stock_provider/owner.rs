@@ -3,7 +3,8 @@
 use masterlb::mock::{Egress, Grouping, Layout};
 use serde_json::{Value, json};
 
-use super::scene::{OUR_FINALIZER, Scene, finding};
+use super::scene::{Scene, finding};
+use crate::serving::kit::FINALIZER;
 use crate::support::controller_manager::{STOCK_FINALIZER, with_providers};
 use crate::support::judge;
 use crate::support::world::service;
@@ -78,7 +79,7 @@ async fn the_provider_goes(scene: &mut Scene, web: &Value) {
     let as_made = web.clone();
     let path = scene.record(move |state| judge::served_by(state, &as_made).map(drop));
     scene.provider.stop();
-    let is_ours = |service: &Value| service["metadata"]["finalizers"] == json!([OUR_FINALIZER]);
+    let is_ours = |service: &Value| service["metadata"]["finalizers"] == json!([FINALIZER]);
     scene.until("web", "is adopted", is_ours).await;
     scene.until_masterlb_rests().await;
     scene.assert_served_by("web", scene.layout.machines()).await;

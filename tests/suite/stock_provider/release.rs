@@ -3,7 +3,8 @@
 use masterlb::mock::{Egress, Layout};
 use serde_json::{Value, json};
 
-use super::scene::{History, OUR_FINALIZER, Scene, exposed, finding, names, of_our_class};
+use super::scene::{History, Scene, finding, names};
+use crate::serving::kit::{FINALIZER, exposed, of_our_class};
 use crate::support::controller_manager::{STOCK_FINALIZER, with_providers};
 use crate::support::judge;
 use crate::support::trace::Network;
@@ -86,7 +87,7 @@ async fn services_are_adopted_and_handed_back_without_a_gap(version: &'static st
 
     rehearse_run_and_repeat(&scene, "reconcile --mode owner").await;
     assert_eq!(paths.so_far(), unbroken);
-    assert_held_by(&scene, OUR_FINALIZER, &services).await;
+    assert_held_by(&scene, FINALIZER, &services).await;
     for service in &services {
         scene
             .assert_served_by(name(service), layout.machines())
@@ -140,7 +141,7 @@ async fn release_says_which_services_the_provider_will_break(version: &'static s
     let layout = with_no_load_balancer();
     let mut scene = Scene::new(version, layout.clone()).await;
     scene.create(service("web", &[80])).await;
-    scene.create(of_our_class("ours", &[8080])).await;
+    scene.create(of_our_class(service("ours", &[8080]))).await;
     scene
         .report("reconcile --mode owner --cluster-name demo")
         .await
@@ -187,8 +188,10 @@ async fn a_purge_leaves_azure_as_it_was_before_masterlb(version: &'static str) {
     let layout = with_no_load_balancer().with_availability_set(false);
     let mut scene = Scene::new(version, layout.with_workers(2)).await;
     let untouched = scene.azure();
-    scene.create(internal(of_our_class("ours", &[8080]))).await;
-    scene.create(exposed("ingress", &[443])).await;
+    scene
+        .create(internal(of_our_class(service("ours", &[8080]))))
+        .await;
+    scene.create(exposed(service("ingress", &[443]))).await;
     scene.create(service("newcomer", &[8443])).await;
     serve_and_purge(&scene, "owner", &["ours", "ingress", "newcomer"]).await;
     scene.assert_azure_is(&untouched);

@@ -15,9 +15,6 @@ use crate::support::controller_manager::{
 };
 use crate::support::judge;
 use crate::support::trace::{CLIENT, Protocol, public_address, trace};
-use crate::support::world::service;
-
-pub const OUR_FINALIZER: &str = "masterlb.io/load-balancer-cleanup";
 
 pub struct Scene {
     pub provider: ControllerManager,
@@ -37,19 +34,6 @@ impl DerefMut for Scene {
     fn deref_mut(&mut self) -> &mut Stage {
         &mut self.stage
     }
-}
-
-pub fn of_our_class(name: &str, ports: &[u16]) -> Value {
-    let mut service = service(name, ports);
-    service["spec"]["loadBalancerClass"] = json!("masterlb.io/azure");
-    service
-}
-
-pub fn exposed(name: &str, ports: &[u16]) -> Value {
-    let mut service = service(name, ports);
-    service["spec"]["type"] = json!("NodePort");
-    service["metadata"]["annotations"] = json!({"masterlb.io/expose": "true"});
-    service
 }
 
 /// Sorted, as the tracer gives them.

@@ -114,11 +114,8 @@ async fn with_floating_ip_off_each_service_opens_only_its_own_node_port_on_the_n
 
 /// As an operator who keeps the security group in templates of their own would.
 fn allow_by_hand(world: &World, source: &str, port: u16) {
-    let rule = json!({"name": "by-hand", "properties": {
-        "priority": 300, "direction": "Inbound", "access": "Allow", "protocol": "Tcp",
-        "sourceAddressPrefix": source, "sourcePortRange": "*",
-        "destinationAddressPrefix": "*", "destinationPortRange": port.to_string(),
-    }});
+    let properties = inbound_tcp(300, "Allow", source, "*", &port.to_string());
+    let rule = json!({"name": "by-hand", "properties": properties});
     let add = |group: &mut Value| array(group, "securityRules").push(rule);
     world
         .mock

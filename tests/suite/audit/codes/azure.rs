@@ -134,13 +134,13 @@ pub async fn near_limit(fires: bool) -> Report {
         for port in (count(lb, "loadBalancingRules") + count(lb, "inboundNatRules"))
             ..either(fires, 200, 199)
         {
-            add_operators_rule(lb, 9000 + port as u16)["name"] = json!(format!("rule-{port}"));
+            add_operators_rule(lb, 9000 + port as u16);
         }
     });
     world.audit().await
 }
 
-/// Only its security rule is left, or nothing is.
+/// Only its security rule is left, under the stock provider's name or under an operator's.
 pub async fn orphaned_rules(fires: bool) -> Report {
     let world = World::named("kubeadm").await;
     inherit_web(&world);
@@ -160,18 +160,12 @@ pub async fn orphaned_rules(fires: bool) -> Report {
         .unwrap();
     if !fires {
         let rename = |group: &mut Value| {
-            *array(group, "securityRules")
-                .last_mut()
-                .unwrap()
-                .get_mut("name")
-                .unwrap() = json!("allow-web")
+            let rule = array(group, "securityRules").last_mut().unwrap();
+            (rule["name"], rule["id"]) = (json!("allow-web"), Value::Null);
         };
         world
             .mock
-            .edit(&world.layout.security_group_id(), |group| {
-                rename(group);
-                array(group, "securityRules").last_mut().unwrap()["id"] = Value::Null;
-            })
+            .edit(&world.layout.security_group_id(), rename)
             .unwrap();
     }
     world.audit().await
