@@ -3,6 +3,7 @@
 use super::Topology;
 use super::arm::{Entry, Exposure, LoadBalancer, Pool, Rule};
 use super::names::{self};
+use super::ownership::prefix_of;
 use super::{Code, Family, Prefix, Problem, ResourceId, ResourceKind};
 use std::collections::BTreeSet;
 
@@ -101,11 +102,11 @@ impl<'a> Topology<'a> {
         self.is_only_for_services(lb) && !holders.any(|holder| holder.id().scale_set().is_some())
     }
 
-    /// Whether it is the stock provider's pool on a load balancer that is only for Services, and no Service that stays uses it.
+    /// Whether it is the stock provider's pool on a load balancer that is only for Services, and no
+    /// Service that stays uses it.
     pub fn is_spent(&self, pool: &ResourceId) -> bool {
-        let is_leaving = |rule: &Rule| {
-            Prefix::of_name(rule.id.name()).is_some_and(|prefix| self.ownership.is_leaving(prefix))
-        };
+        let is_leaving =
+            |rule: &Rule| prefix_of(rule).is_some_and(|prefix| self.ownership.is_leaving(prefix));
         let lb = self.azure.load_balancer(pool);
         self.is_stock_pool(pool)
             && lb.is_some_and(|lb| {
@@ -123,6 +124,9 @@ impl<'a> Topology<'a> {
             .chain(lb.probes.iter().map(|probe| &probe.id));
         let in_our_use = !lb.frontends.is_empty() || ownership.has_our_pool(lb);
         let adopted = self.has_stock_name(lb.id()) && has_stock_pool && in_our_use;
+        // A member that is no Node's keeps it there, empty, unless Azure has refused to empty it.
+        let is_kept_by =
+            |pool: &Pool| self.has_strangers(pool) && !self.snapshot.memory.was_rejected(lb.id());
         (ownership.made(&lb.resource) || adopted)
             && !self.settings.load_balancers.contains(lb.id())
             && lb.nat_rules.is_empty()
@@ -133,7 +137,7 @@ impl<'a> Topology<'a> {
             })
             && lb.pools.iter().all(|pool| {
                 ownership.is_our_pool(&pool.id)
-                    || (self.is_stock_pool(&pool.id) && !self.has_strangers(pool))
+                    || (self.is_stock_pool(&pool.id) && !is_kept_by(pool))
             })
     }
 }
