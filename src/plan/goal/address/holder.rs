@@ -6,7 +6,7 @@ use super::{Choice, Promise, Request, invalid};
 use crate::model::arm::Frontend;
 use crate::model::intent::{LOAD_BALANCER, asks_for};
 use crate::model::ownership::prefix_of;
-use crate::model::{Entries, Prefix, Problem, ResourceId, Service};
+use crate::model::{Entries, Owner, Prefix, Problem, ResourceId, Service};
 use crate::plan::goal::with_pinned;
 
 pub(super) const ASK_ANOTHER: &str = "Ask for another address, or for none.";
@@ -114,6 +114,9 @@ impl<'a> Request<'a> {
             pinned.frontends.contains(frontend)
         };
         let is_pinned = users.iter().any(is_pinned);
+        if is_here && !is_pinned && users == [namesake] && self.has_inherited(claim, namesake) {
+            return Ok(Holding::Frontend(frontend));
+        }
         users.retain(|prefix| !self.gives_up(*prefix, frontend));
         for prefix in &users {
             let other = topology.ownership.service(*prefix).ok_or_else(foreign)?;
@@ -124,6 +127,18 @@ impl<'a> Request<'a> {
             (false, true) => Ok(Holding::Leaving),
             (false, false) => Ok(Holding::Frontend(frontend)),
         }
+    }
+
+    /// A shared frontend outlasts its first Service. If somebody then removes this one's rules,
+    /// only the published address still ties the two.
+    fn has_inherited(&self, claim: &Claim<'a>, namesake: Prefix) -> bool {
+        let ownership = &self.topology.ownership;
+        let mut remains = self.topology.entries_of(namesake).iter();
+        claim
+            .address
+            .is_some_and(|address| self.service.ingress.contains(&address))
+            && (ownership.service(namesake)).is_none_or(|it| ownership.owner(it) == Owner::Other)
+            && remains.all(|(_, entries)| entries.rules.is_empty())
     }
 
     /// Whether another Service is leaving, or has been given something else than this frontend.
