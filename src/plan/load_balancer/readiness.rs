@@ -51,19 +51,19 @@ impl<'a> Planner<'_, 'a> {
                 && !target.service.ingress.is_empty()
         };
         let path = Path::all(self.topology, target.service).find(is_published_here);
-        let working: Vec<&Route<'_>> = path
-            .iter()
-            .flat_map(Path::routes)
+        let routes = || path.iter().flat_map(Path::routes);
+        let working: Vec<&Route<'_>> = routes()
             .filter(|route| !route.backends.is_empty())
             .collect();
+        // One that is closed counts too: this very round may open it again.
+        let changes_pool = routes()
+            .any(|route| !route.members.is_empty() && !route.rule.pools.contains(&site.pool));
         // Only `release` aims at a pool that nobody can join, and it has said what that means.
-        if working.is_empty() || site.members.is_empty() {
+        if (working.is_empty() && !changes_pool) || site.members.is_empty() {
             return true;
         }
         self.awaited_pools.insert(site.pool.clone());
-        let changes_pool = working
-            .iter()
-            .any(|route| !route.rule.pools.contains(&site.pool));
+
         if self.waits_for_new_path(prefix, leg, changes_pool) {
             self.round.unsettle([prefix]);
             return false;
