@@ -5,20 +5,13 @@ use std::collections::BTreeMap;
 use masterlb::mock::State;
 use serde_json::{Map, Value};
 
+use crate::support::judge::WRITABLE;
+
 /// How third parties' names begin.
 pub const THEIRS: &str = "their-";
 /// Stands in a membership's key, between the member and its pool's ID.
 pub const MEMBER_OF: &str = " member of ";
 
-const WRITABLE: [&str; 7] = [
-    "loadBalancers",
-    "publicIPAddresses",
-    "networkSecurityGroups",
-    "privateLinkServices",
-    "networkInterfaces",
-    "virtualMachineScaleSets",
-    "virtualMachines",
-];
 /// Azure keeps these, whatever a client sends.
 const AZURES: [&str; 4] = [
     "etag",

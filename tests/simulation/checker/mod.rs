@@ -79,6 +79,8 @@ pub struct Ledger {
     edited_at: BTreeMap<String, Instant>,
     /// These Services have asked for another address. One that is refused may get it much later.
     moving: BTreeSet<String>,
+    /// These have asked for the shared address at some time.
+    sharers: BTreeSet<String>,
     has_purged: bool,
     /// Since the last calm.
     has_released: bool,
@@ -124,6 +126,11 @@ impl Ledger {
 
     pub fn note_new_service(&mut self, name: &str) {
         self.moving.remove(name);
+        self.sharers.remove(name);
+    }
+
+    pub fn note_sharer(&mut self, name: &str) {
+        self.sharers.insert(name.to_owned());
     }
 
     pub fn note_force_delete(&mut self, service: &Value) {

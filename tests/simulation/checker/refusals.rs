@@ -3,23 +3,42 @@
 use masterlb::model::OnPortConflict;
 
 use crate::history::{Flags, Kind, Port, Spec, Trait};
-use crate::world::World;
+use crate::support::judge::addresses;
+use crate::world::{World, shown};
 
 impl World {
     pub(super) fn may_refuse(&self, name: &str, flags: Flags) -> bool {
         let specs = self.facts().specs.clone();
         let spec = &specs[name];
-        let asks_to_share = |spec: &Spec| spec.traits.contains(&Trait::SharedAddress);
-        // One that is refused keeps what it had. One that the stock provider has had may be its own
-        // still, or on another load balancer.
-        let stands_in_the_way = |other: &Spec| {
+        let asks_to_share = spec.traits.contains(&Trait::SharedAddress);
+        // One that is refused keeps what it had, and the first keeps the address unasked. One that
+        // the stock provider has had may be its own still, or on another load balancer.
+        let stands_in_the_way = |(name, other): (&String, &Spec)| {
+            let has_shared = self.facts().ledger.sharers.contains(name);
             let overlaps = other.ports.iter().any(|port| spec.ports.contains(port));
-            self.may_refuse_alone(other, flags)
-                || (asks_to_share(other) && (overlaps || self.may_be_stocks(other)))
+            has_shared
+                && (overlaps || self.may_refuse_alone(other, flags) || self.may_be_stocks(other))
         };
         let mut others = specs.iter().filter(|(other, _)| *other != name);
         self.may_refuse_alone(spec, flags)
-            || (asks_to_share(spec) && others.any(|(_, other)| stands_in_the_way(other)))
+            || (asks_to_share && others.any(stands_in_the_way))
+            || (spec.traits.contains(&Trait::Internal)
+                && !asks_to_share
+                && self.has_lost_its_address(name))
+    }
+
+    /// A third party took its frontend away, and Azure has since picked that address for another.
+    fn has_lost_its_address(&self, name: &str) -> bool {
+        let services = self.cluster.services().into_iter().map(shown);
+        let (own, others): (Vec<_>, Vec<_>) =
+            services.partition(|it| super::services::name(it) == name);
+        let own = Vec::from_iter(own.iter().flat_map(addresses));
+        let is_taken = others
+            .iter()
+            .flat_map(addresses)
+            .any(|it| own.contains(&it));
+        let ledger = &self.facts().ledger;
+        is_taken && ledger.disturbed_at.is_some() && !ledger.sharers.contains(name)
     }
 
     fn may_refuse_alone(&self, spec: &Spec, flags: Flags) -> bool {

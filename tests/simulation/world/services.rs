@@ -88,6 +88,9 @@ impl World {
         if live.is_none() {
             facts.ledger.note_new_service(&name);
         }
+        if spec.traits.contains(&Trait::SharedAddress) {
+            facts.ledger.note_sharer(&name);
+        }
         facts.ledger.note_edit(&name, asks_for_another);
         facts.specs.insert(name, spec);
     }

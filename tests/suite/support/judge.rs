@@ -87,18 +87,19 @@ pub fn served_from(
     Ok(common.unwrap_or_default())
 }
 
+pub const WRITABLE: [&str; 7] = [
+    "loadBalancers",
+    "publicIPAddresses",
+    "networkSecurityGroups",
+    "privateLinkServices",
+    "networkInterfaces",
+    "virtualMachineScaleSets",
+    "virtualMachines",
+];
+
 /// Every resource that masterlb could write, by ID, for comparing one moment with another.
 pub fn contents(state: &State) -> BTreeMap<String, Value> {
-    let kinds = [
-        "loadBalancers",
-        "publicIPAddresses",
-        "networkSecurityGroups",
-        "privateLinkServices",
-        "networkInterfaces",
-        "virtualMachineScaleSets",
-        "virtualMachines",
-    ];
-    let resources = kinds.into_iter().flat_map(|kind| state.list(kind));
+    let resources = WRITABLE.into_iter().flat_map(|kind| state.list(kind));
     resources
         .map(|resource| {
             (
