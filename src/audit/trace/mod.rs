@@ -4,6 +4,7 @@
 pub mod api;
 mod delivery;
 mod service;
+mod walk;
 
 use std::fmt;
 use std::net::IpAddr;

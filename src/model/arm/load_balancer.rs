@@ -96,6 +96,12 @@ impl LoadBalancer {
             .find(|frontend| Some(&frontend.id) == rule.frontend.as_ref())
     }
 
+    pub fn probe_of(&self, rule: &Rule) -> Option<&Probe> {
+        self.probes
+            .iter()
+            .find(|probe| Some(&probe.id) == rule.probe.as_ref())
+    }
+
     pub fn rules_on<'a>(&'a self, pool: &'a ResourceId) -> impl Iterator<Item = &'a Rule> {
         self.rules.iter().filter(|rule| rule.pools.contains(pool))
     }

@@ -1,6 +1,7 @@
 //! The last check before anything is sent. It knows nothing of what the planner meant: it
 //! compares each change with the snapshot, and holds back any that would break a promise.
 
+mod addresses;
 mod api_rule;
 mod foreign;
 mod members;
@@ -10,15 +11,14 @@ use std::net::IpAddr;
 use super::Plan;
 use super::goal::ports::{self, PortUse};
 use crate::model::arm::{Entry, LoadBalancer, Rule};
-use crate::model::cluster::{ADDRESS, ServiceEdit};
 use crate::model::egress::first_cut;
-use crate::model::ownership::prefix_of;
 use crate::model::topology::is_paused;
 use crate::model::{
-    AzureState, AzureWrite, Change, Code, Family, Listing, Path, Prefix, ResourceId, ServiceChange,
-    Topology, Write, intent,
+    AzureState, AzureWrite, Change, Code, Family, Listing, Prefix, ResourceId, Topology, Write,
+    intent,
 };
 
+use addresses::{check_addresses, check_service};
 use members::Moves;
 
 /// Why a change may not be sent.
@@ -233,49 +233,6 @@ fn check_api(
     Ok(())
 }
 
-/// An address goes only after the status that shows it. A frontend may go while its Service stays,
-/// since that is how the address moves to another load balancer.
-fn check_addresses(
-    topology: &Topology<'_>,
-    write: &AzureWrite,
-    after: &AzureState,
-) -> Result<(), Violation> {
-    let (azure, ownership) = (topology.azure, &topology.ownership);
-    let deleted = azure
-        .public_ip(write.id())
-        .filter(|_| write.body().is_none())
-        .and_then(|public_ip| public_ip.address);
-    let frontends = azure
-        .load_balancers
-        .get(write.id())
-        .into_iter()
-        .flat_map(|lb| &lb.frontends);
-    let is_kept = |id: &ResourceId| {
-        after
-            .load_balancers
-            .get(write.id())
-            .is_some_and(|lb| lb.frontends.iter().any(|kept| kept.id == *id))
-    };
-    let dropped = frontends.filter(|frontend| !is_kept(&frontend.id));
-    let shown_by_holder = dropped.filter_map(|frontend| {
-        let address = azure.address_of(frontend)?;
-        let mut holders = topology
-            .services_on(&frontend.id)
-            .into_iter()
-            .chain(prefix_of(frontend));
-        let shows_it = |prefix: Prefix| {
-            ownership.is_leaving(prefix)
-                && ownership
-                    .service(prefix)
-                    .is_some_and(|service| service.ingress.contains(&address))
-        };
-        holders.any(shows_it).then_some(address)
-    });
-    let shown_by_any = deleted.filter(|address| topology.snapshot.cluster.publishes(*address));
-    let published = shown_by_holder.chain(shown_by_any).next();
-    published.map_or(Ok(()), |address| Err(Violation::StillPublished(address)))
-}
-
 fn drops_entries(id: &ResourceId, before: &AzureState, after: &AzureState) -> bool {
     fn drops<E: Entry>(old: &[E], new: &[E]) -> bool {
         old.iter()
@@ -296,55 +253,4 @@ fn drops_entries(id: &ResourceId, before: &AzureState, after: &AzureState) -> bo
         .zip(after.load_balancer(id))
         .is_some_and(of_load_balancer)
         || groups.is_some_and(|(old, new)| drops(&old.rules, &new.rules))
-}
-
-fn check_service(topology: &Topology<'_>, change: &ServiceChange) -> Result<(), Violation> {
-    let prefix = Prefix::of_uid(&change.uid);
-    let service = topology
-        .ownership
-        .service(prefix)
-        .filter(|_| topology.ownership.owns(prefix))
-        .ok_or(Violation::Foreign)?;
-    let addresses = match &change.edit {
-        ServiceEdit::Metadata {
-            finalizers,
-            annotations,
-        } => {
-            require(
-                *finalizers != service.finalizers || !annotations.is_empty(),
-                Violation::Needless,
-            )?;
-            Vec::from_iter(
-                annotations
-                    .get(ADDRESS)
-                    .and_then(|text| text.as_ref()?.parse().ok()),
-            )
-        }
-
-        ServiceEdit::Ingress(addresses) => {
-            require(addresses != service.status(), Violation::Needless)?;
-            addresses.clone()
-        }
-    };
-    for address in addresses
-        .iter()
-        .filter(|address| !service.ingress.contains(address))
-    {
-        // An additional address rides on the path from one of the Service's own.
-        let is_additional = intent::additional(service).is_ok_and(|all| all.contains(address));
-        Path::at(topology, service, *address)
-            .or_else(|| Path::of(topology, service).filter(|_| is_additional))
-            .filter(Path::is_complete)
-            .ok_or(Violation::NoPath(*address))?;
-        let frontends = topology
-            .azure
-            .all_load_balancers()
-            .flat_map(|lb| &lb.frontends);
-        let mut holders = frontends.filter(|it| topology.azure.address_of(it) == Some(*address));
-        require(
-            !holders.any(|frontend| topology.is_api_frontend(&frontend.id)),
-            Violation::Api("a Service would get the API's address"),
-        )?;
-    }
-    Ok(())
 }
