@@ -2,10 +2,8 @@
 
 use crate::model::arm::SecurityGroup;
 use crate::model::flow::{Block, Flow};
+use crate::model::limits::SECURITY_PRIORITIES;
 use crate::model::{AzureState, Command, Machine, Remedy, ResourceGroup, ResourceId, ResourceKind};
-
-const FIRST_PRIORITY: u16 = 100;
-const LAST_PRIORITY: u16 = 4096;
 
 pub fn activity_log(id: &ResourceId) -> Command {
     Command::new(ACTIVITY_LOG).option("--resource-id", id)
@@ -93,7 +91,7 @@ pub fn admit(
     };
     let free_below = |group: &SecurityGroup, bound: u16| {
         let is_free = |priority: &u16| group.rules.iter().all(|rule| rule.priority != *priority);
-        (FIRST_PRIORITY..bound).rev().find(is_free)
+        (*SECURITY_PRIORITIES.start()..bound).rev().find(is_free)
     };
     let (id, denial) = match block {
         Block::Rule(rule) => (rule.top_level(), Some(rule)),
@@ -109,7 +107,10 @@ pub fn admit(
     };
     let priority = azure.security_groups.get(&id).and_then(|group| {
         let denying = group.rules.iter().find(|rule| Some(&rule.id) == denial);
-        free_below(group, denying.map_or(LAST_PRIORITY, |rule| rule.priority))
+        free_below(
+            group,
+            denying.map_or(*SECURITY_PRIORITIES.end(), |rule| rule.priority),
+        )
     });
     match (priority, denial) {
         (Some(priority), _) => remedy.run("To admit only this traffic:", allow(&id, priority)),

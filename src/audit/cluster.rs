@@ -1,6 +1,7 @@
 //! Findings that belong to no Service: nodes, and what could not be read.
 
-use crate::model::{Code, Command, Finding, Object, Remedy, Topology};
+use crate::model::role::exclude_command;
+use crate::model::{Code, Finding, Object, Remedy, Topology};
 
 pub fn unread(topology: &Topology<'_>) -> Vec<Finding> {
     let problems = topology
@@ -37,12 +38,7 @@ pub fn findings(topology: &Topology<'_>) -> Vec<Finding> {
         let problem = Code::NodeCordoned.because(
             "It is cordoned. It stays in its pools, and gets traffic for as long as its probes \
              pass.",
-            Remedy::optional("None is needed.").run(
-                "To take it out:",
-                Command::new("kubectl label node")
-                    .arg(&node.name)
-                    .words("masterlb.io/exclude=true"),
-            ),
+            Remedy::optional("None is needed.").run("To take it out:", exclude_command(&node.name)),
         );
         findings.push(problem.note(Object::Node(node.name.clone())));
     }

@@ -19,11 +19,7 @@ pub fn findings(topology: &Topology<'_>) -> Vec<Finding> {
             .load_balancers()
             .flat_map(|lb| entries(topology, lb)),
     );
-    let groups = topology
-        .machines
-        .iter()
-        .flat_map(|machine| &machine.security_groups);
-    for group in BTreeMap::from_iter(groups.map(|group| (group.id(), group))).values() {
+    for group in topology.security_groups() {
         findings.extend(orphans(topology, &group.rules).into_iter().filter_map(
             |(prefix, rules)| {
                 let is_ours = topology

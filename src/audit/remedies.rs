@@ -2,6 +2,7 @@
 
 use super::az;
 use crate::model::floating::Wish;
+use crate::model::role::exclude_command;
 use crate::model::{
     Code, Command, Finding, Home, Mode, Object, OnPortConflict, Remedy, Settings, Severity,
 };
@@ -82,12 +83,9 @@ fn cure(finding: &Finding, settings: &Settings) -> Option<(&'static str, Command
             "To switch it off:",
             Command::new("masterlb api-floating-ip disable"),
         ),
-        (Code::NodeCannotJoin, Object::Node(name)) => (
-            "Or, to do without this node:",
-            Command::new("kubectl label node")
-                .arg(name)
-                .words("masterlb.io/exclude=true"),
-        ),
+        (Code::NodeCannotJoin, Object::Node(name)) => {
+            ("Or, to do without this node:", exclude_command(name))
+        }
         (
             Code::AddressLost
             | Code::ApiPortConflict

@@ -40,16 +40,18 @@ fn in_use<'a>(topology: &'a Topology<'a>) -> BTreeMap<&'a ResourceId, &'a Resour
     resources.map(|resource| (&resource.id, resource)).collect()
 }
 
+pub fn failure_of(id: &ResourceId) -> String {
+    let (noun, name) = (id.noun(), id.name());
+    format!("The last operation on {noun} {name} failed, so it may not do what it shows.")
+}
+
 fn has_failed(id: &ResourceId) -> Finding {
-    let message = format!(
-        "The last operation on {} {} failed, so it may not do what it shows.",
-        id.noun(),
-        id.name()
-    );
     let remedy = Remedy::default()
         .run("See what failed:", az::activity_log(id))
         .run("Then have Azure apply it again:", az::reapply(id));
-    Code::ResourceFailed.because(message, remedy).warning(id)
+    Code::ResourceFailed
+        .because(failure_of(id), remedy)
+        .warning(id)
 }
 
 fn near_limits(topology: &Topology<'_>) -> Vec<Finding> {
@@ -64,13 +66,14 @@ fn near_limits(topology: &Topology<'_>) -> Vec<Finding> {
             "rules",
         ));
     }
-    let groups = topology
-        .machines
-        .iter()
-        .flat_map(|machine| &machine.security_groups);
-    for (id, group) in BTreeMap::from_iter(groups.map(|group| (group.id(), group))) {
+    for group in topology.security_groups() {
         let rules = group.resource.json["properties"]["securityRules"].as_array();
-        findings.extend(near(id, rules.map_or(0, Vec::len), SECURITY_RULES, "rules"));
+        findings.extend(near(
+            group.id(),
+            rules.map_or(0, Vec::len),
+            SECURITY_RULES,
+            "rules",
+        ));
     }
     // The nodes share their rules, so the fullest one speaks for all.
     let loads = (topology.machines.iter()).map(|machine| {

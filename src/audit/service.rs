@@ -86,11 +86,11 @@ fn first_gap(trace: &ServiceTrace<'_>) -> Option<String> {
     if let Some(stop) = trace.first_break().filter(|stop| stop.hop < Hop::Endpoints) {
         return Some(sentence(&stop.detail));
     }
-    let id = trace.paths.iter().find_map(Path::failed_resource)?;
-    let (noun, name) = (id.noun(), id.name());
-    Some(format!(
-        "The last operation on {noun} {name} failed, so it may not do what it shows."
-    ))
+    trace
+        .paths
+        .iter()
+        .find_map(Path::failed_resource)
+        .map(super::resources::failure_of)
 }
 
 /// A Local Service is served only by the nodes that run its pods.

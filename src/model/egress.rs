@@ -5,6 +5,7 @@
 //! only for that rule's protocol. All of this is about IPv4.
 
 use super::arm::{Exposure, LoadBalancer, Nic, Protocol, Rule, Sku, Subnet};
+use super::names;
 use super::ownership::prefix_of;
 use super::{AzureState, Family, Ownership, ResourceId};
 
@@ -100,10 +101,8 @@ impl<'a> Egress<'a> {
 
     /// Whether, inside a Standard pool, it gets out only as long as Services' rules lend it SNAT.
     pub fn needs_our_snat(&self, ownership: &Ownership<'_>) -> bool {
-        let is_a_services =
-            |rule: &Rule| prefix_of(rule).is_some() || ownership.is_egress_rule(rule.id.name());
         let tcp = Protocol::Tcp;
-        if self.is_explicit(tcp) || self.snat_rules(tcp).any(|rule| !is_a_services(rule)) {
+        if self.is_explicit(tcp) || self.snat_rules(tcp).any(is_installers) {
             return false;
         }
         let only_ours = self
@@ -116,8 +115,6 @@ impl<'a> Egress<'a> {
 
     /// Its installer gave it a way out by a TCP rule alone, so any UDP is some Service's doing.
     fn has_only_tcp_of_its_own(&self) -> bool {
-        let is_installers =
-            |rule: &Rule| prefix_of(rule).is_none() && !rule.id.name().starts_with("masterlb-");
         self.snat_rules(Protocol::Tcp).any(is_installers)
             && !self.snat_rules(Protocol::Udp).any(is_installers)
             && !self.is_explicit(Protocol::Udp)
@@ -163,6 +160,10 @@ impl<'a> Egress<'a> {
         self.subnet
             .is_none_or(|subnet| subnet.default_outbound_access)
     }
+}
+
+fn is_installers(rule: &Rule) -> bool {
+    prefix_of(rule).is_none() && !names::is_an_egress_rule(rule.id.name())
 }
 
 /// A NIC that gets out by some protocol in `before`, and does not in `after`. What only a Service

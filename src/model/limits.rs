@@ -1,6 +1,7 @@
 //! How much Azure lets one resource hold.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use super::arm::{Nic, Sku};
 use super::{AzureState, ResourceId};
@@ -10,6 +11,9 @@ pub const RULES_PER_NIC: usize = 300;
 pub const SECURITY_RULES: usize = 1000;
 /// Among the sources of one security group's rules, and likewise among their destinations.
 pub const SECURITY_ADDRESSES: usize = 4000;
+pub const SECURITY_PRIORITIES: RangeInclusive<u16> = 100..=4096;
+/// The length of a tag's value.
+pub const LONGEST_TAG: usize = 256;
 
 pub fn frontends(sku: Sku) -> usize {
     match sku {

@@ -193,6 +193,12 @@ pub fn egress_rule(cluster_uid: &str, protocol: Protocol) -> String {
     format!("{}-egress-{protocol}", pool(cluster_uid))
 }
 
+/// Of any cluster.
+pub fn is_an_egress_rule(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.starts_with(POOL_PREFIX) && name.contains("-egress-")
+}
+
 /// How our security rules' descriptions begin.
 pub fn security_rule_mark(cluster_uid: &str) -> String {
     format!("masterlb {cluster_uid}")

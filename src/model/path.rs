@@ -86,10 +86,7 @@ impl<'a> Path<'a> {
                 if let Some(shared) = path.routes().next().filter(|it| it.rule.id == rule.id) {
                     return shared.clone();
                 }
-                let probe = lb
-                    .probes
-                    .iter()
-                    .find(|probe| Some(&probe.id) == rule.probe.as_ref());
+                let probe = lb.probe_of(rule);
                 let members = topology.machines_behind(lb, &rule.pools);
                 Route::trace(service, path.entrance(), rule, probe, members)
             });

@@ -61,6 +61,12 @@ impl Taint {
     }
 }
 
+pub fn exclude_command(node: &str) -> Command {
+    Command::new("kubectl label node")
+        .arg(node)
+        .arg(format!("{EXCLUDE_LABEL}=true"))
+}
+
 /// The command after which the stock provider leaves these machines in its pools.
 pub fn unlabel_command(machines: &[&Machine<'_>]) -> Command {
     let nodes = machines.iter().map(|machine| machine.node);

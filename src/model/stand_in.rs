@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::arm::{LoadBalancer, Pool, Protocol, Rule};
+use super::arm::{LoadBalancer, Pool, Rule};
 use super::cluster::ApiEndpoints;
-use super::ownership::prefix_of;
 use super::role::LEGACY_ROLE_LABEL;
 use super::{AzureState, ClusterState, Listing, Node, ResourceId, Settings};
 
 /// Without `--api-port`, the first of these that some rule has.
-const USUAL_API_PORTS: [u16; 2] = [6443, 443];
+pub const USUAL_API_PORTS: [u16; 2] = [6443, 443];
 
 /// What must be read, after the load balancers, to tell which VMs are behind the API.
 pub fn listings(settings: &Settings, azure: &AzureState) -> BTreeSet<Listing> {
@@ -83,9 +82,5 @@ fn api_pools<'a>(settings: &Settings, azure: &'a AzureState) -> impl Iterator<It
 fn rules_for(port: u16, azure: &AzureState) -> impl Iterator<Item = (&LoadBalancer, &Rule)> {
     let rules =
         (azure.all_load_balancers()).flat_map(|lb| lb.rules.iter().map(move |rule| (lb, rule)));
-    rules.filter(move |(_, rule)| {
-        rule.protocol == Protocol::Tcp
-            && [rule.frontend_port, rule.backend_port].contains(&port)
-            && prefix_of(*rule).is_none()
-    })
+    rules.filter(move |(_, rule)| rule.may_carry_api(port))
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use super::arm::SecurityGroup;
 use super::arm::{Exposure, LoadBalancer, Nic, Pool, Protocol, Rule, Sku, Vm};
 use super::cluster_name;
 use super::names::PAUSED_TAG;
@@ -154,6 +155,12 @@ impl<'a> Topology<'a> {
         self.machines.iter().filter(|machine| machine.is_master)
     }
 
+    /// Those that guard some node, each once.
+    pub fn security_groups(&self) -> impl Iterator<Item = &'a SecurityGroup> {
+        let groups = self.machines.iter().flat_map(|it| &it.security_groups);
+        BTreeMap::from_iter(groups.map(|group| (group.id(), *group))).into_values()
+    }
+
     /// Those of a VM's NICs that were read.
     pub fn nics_of(&self, vm: &'a Vm) -> impl Iterator<Item = &'a Nic> + use<'a> {
         let azure = self.azure;
@@ -196,6 +203,12 @@ impl<'a> Topology<'a> {
         self.unread_node().is_none()
     }
 
+    /// Whether a member that leads to no Node is sure to be none's. With no Node to compare it
+    /// with, something else is amiss.
+    pub fn can_tell_strangers(&self) -> bool {
+        self.knows_every_node() && !self.machines.is_empty()
+    }
+
     pub fn unread_node(&self) -> Option<Problem> {
         self.strays.iter().find_map(|(_, stray)| match stray {
             Stray::Unread(listing) => self.azure.unread_problem(listing),
@@ -216,10 +229,7 @@ impl<'a> Topology<'a> {
             .filter(|machine| machine.has_joined(&pool.id))
             .count();
         self.azure.nics_in(&pool.id).count() > joined
-            || pool
-                .members
-                .iter()
-                .any(|member| !self.azure.nics.contains_key(&member.top_level()))
+            || self.azure.has_unseen_nics(pool)
             || !pool.addresses.iter().all(is_known)
     }
 

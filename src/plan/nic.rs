@@ -372,7 +372,5 @@ fn is_nodeless(topology: &Topology<'_>, nic: &Nic) -> bool {
         vm.is_some_and(|vm| vm.primary_nic.as_ref() == Some(nic.id()))
             || address.is_some_and(|address| node.addresses.contains(&address))
     };
-    topology.knows_every_node()
-        && !topology.machines.is_empty()
-        && !topology.snapshot.cluster.nodes.iter().any(may_have_it)
+    topology.can_tell_strangers() && !topology.snapshot.cluster.nodes.iter().any(may_have_it)
 }

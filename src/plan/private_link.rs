@@ -33,7 +33,7 @@ fn left_by(
     let lb = frontend.top_level();
     let mut users = topology.services_on(frontend);
     if users.is_empty() {
-        users.extend(Prefix::of_name(frontend.name()));
+        users.extend(frontend.prefix());
     }
     let is_done = |prefix: &Prefix| match goals.by_service.get(prefix) {
         Some(Goal::Serve(target)) if target.site.id == lb => target.is_claimed(),

@@ -79,7 +79,7 @@ pub fn spares<'a>(topology: &Topology<'a>, goals: &Goals<'_>) -> Vec<(Prefix, &'
             && public_ip
                 .attached_to
                 .as_ref()
-                .is_none_or(|holder| Prefix::of_name(holder.name()) == Some(prefix))
+                .is_none_or(|holder| holder.prefix() == Some(prefix))
             && !staying.any(|service| {
                 let shows_it = service.prefix() != prefix
                     && public_ip

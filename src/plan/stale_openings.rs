@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::goal::listener;
 use crate::model::arm::{Protocol, SecurityRule};
 use crate::model::flow::Source;
-use crate::model::intent::{self, PAUSED};
+use crate::model::intent::{self};
 use crate::model::topology::{is_paused, paused};
-use crate::model::{Code, Command, Finding, Prefix, Remedy, Service, Topology};
+use crate::model::{Code, Finding, Prefix, Remedy, Service, Topology};
 
 pub struct StaleOpenings<'a> {
     topology: &'a Topology<'a>,
@@ -76,8 +76,7 @@ impl<'a> StaleOpenings<'a> {
     pub fn brake_on(&self, prefix: Prefix) -> Option<Remedy> {
         let service = self.topology.ownership.service(prefix);
         if let Some(service) = service.filter(|service| intent::is_paused(service)) {
-            let release = Command::on_service("annotate", &service.key).arg(format!("{PAUSED}-"));
-            return Some(release.into());
+            return Some(intent::unpause_command(service).into());
         }
         let mut hosts = self.topology.entries_of(prefix).iter();
         let (lb, _) = hosts.find(|(lb, _)| is_paused(lb))?;

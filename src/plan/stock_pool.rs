@@ -40,18 +40,22 @@ fn clear_for_deletion<'a>(
     lb: &LoadBalancer,
 ) {
     let topology = membership.topology;
-    let spent = lb.pools.iter().filter(|pool| topology.is_spent(&pool.id));
-    for pool in spent.filter(|_| !topology.settings.api_only) {
-        let leavers = Vec::from_iter(Entries::by_service(lb).into_keys());
-        let is_going = leavers
-            .iter()
-            .all(|prefix| goals.is_done_with(lb.id(), *prefix))
-            && goals.targets().all(|target| target.site.id != *lb.id());
+    if topology.settings.api_only || goals.targets().any(|target| target.site.id == *lb.id()) {
+        return;
+    }
+    let leavers = Vec::from_iter(Entries::by_service(lb).into_keys());
+    if !leavers
+        .iter()
+        .all(|prefix| goals.is_done_with(lb.id(), *prefix))
+    {
+        return;
+    }
+    for pool in lb.pools.iter().filter(|pool| topology.is_spent(&pool.id)) {
         let holders = topology
             .azure
             .holders_of(&pool.id)
             .filter(|nic| nic.id().scale_set().is_some());
-        for nic in holders.filter(|nic| is_going && may_change_pools(nic)) {
+        for nic in holders.filter(|nic| may_change_pools(nic)) {
             membership.leave(nic, lb, &pool.id, &leavers);
         }
     }

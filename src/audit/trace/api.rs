@@ -6,9 +6,8 @@ use serde::Serialize;
 
 use super::{Hop, Lane, State, Stop, delivery};
 use crate::audit::{az, blocked};
-use crate::model::arm::{Entry, Exposure, LoadBalancer, Protocol, Rule};
+use crate::model::arm::{Entry, Exposure, LoadBalancer, Rule};
 use crate::model::finding::list;
-use crate::model::ownership::prefix_of;
 use crate::model::path::{Entrance, Route};
 use crate::model::{
     Code, Command, Finding, Machine, Object, Remedy, ResourceId, Severity, Topology,
@@ -41,11 +40,10 @@ pub fn trace_all(topology: &Topology<'_>) -> Vec<ApiTrace> {
             .masters()
             .any(|master| master.nic.load_balancers().any(|id| id == *lb.id()));
         let mut pools = rule.pools.iter().filter_map(|id| lb.pool(id));
-        rule.protocol == Protocol::Tcp
-            && [rule.frontend_port, rule.backend_port]
-                .iter()
-                .any(|port| topology.api_ports.contains(port))
-            && prefix_of(rule).is_none()
+        topology
+            .api_ports
+            .iter()
+            .any(|port| rule.may_carry_api(*port))
             && pools.all(|pool| topology.azure.is_empty(pool))
             && (is_tied || !some_rule_works)
     };
@@ -59,10 +57,7 @@ fn trace(topology: &Topology<'_>, lb: &LoadBalancer, rule: &Rule) -> Option<ApiT
     let frontend = lb.frontend_of(rule)?;
     let address = topology.azure.address_of(frontend);
     let entrance = Entrance::of(lb, address.unwrap_or(Ipv4Addr::UNSPECIFIED.into()));
-    let probe = lb
-        .probes
-        .iter()
-        .find(|probe| Some(&probe.id) == rule.probe.as_ref());
+    let probe = lb.probe_of(rule);
     let members = topology.machines_behind(lb, &rule.pools);
     let route = Route::of_api(entrance, rule, probe, members);
 

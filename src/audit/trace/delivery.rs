@@ -42,7 +42,10 @@ fn unless_failed(hop: Hop, has_failed: bool, detail: String) -> Stop {
 pub fn describe(rule: &Rule) -> String {
     let floating = if rule.floating { "on" } else { "off" };
     let (protocol, front, back) = (rule.protocol, rule.frontend_port, rule.backend_port);
-    format!("{protocol} {front} -> {back}, Floating IP {floating}")
+    match rule.takes_all_ports() {
+        true => format!("all ports, Floating IP {floating}"),
+        false => format!("{protocol} {front} -> {back}, Floating IP {floating}"),
+    }
 }
 
 /// The pool, its nodes, and each security group in the order in which a packet meets them.

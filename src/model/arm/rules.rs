@@ -32,6 +32,13 @@ impl Rule {
         self.frontend_port == 0
     }
 
+    /// Whether it would be the API's, if the API had this port and masters were behind it.
+    pub fn may_carry_api(&self, port: u16) -> bool {
+        self.protocol == Protocol::Tcp
+            && [self.frontend_port, self.backend_port].contains(&port)
+            && self.id.prefix().is_none()
+    }
+
     /// What a rule for all ports does for one of them.
     pub fn narrowed(&self, protocol: Protocol, port: u16) -> Self {
         Self {

@@ -9,6 +9,7 @@ mod probe;
 mod sources;
 mod spelling;
 
+use super::Command;
 use super::arm::{Exposure, Rule};
 use super::flow::Source;
 use super::{Problem, Service};
@@ -106,6 +107,10 @@ impl Intent {
 /// Whether the operator, rather than masterlb or the stock provider, decides who is admitted.
 pub fn leaves_security_rules(service: &Service) -> bool {
     Annotations(service).flag(NO_SECURITY_RULES) == Ok(true)
+}
+
+pub fn unpause_command(service: &Service) -> Command {
+    Command::on_service("annotate", &service.key).arg(format!("{PAUSED}-"))
 }
 
 /// Anything but a plain "false" applies the brake: a typing error must not release it.

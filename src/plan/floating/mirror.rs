@@ -3,16 +3,15 @@
 //! in the same order, so that exactly the same clients get in.
 
 use std::collections::BTreeSet;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use super::orders::may_float;
 use super::side::{Side, frontend_of};
 use crate::model::arm::{Entry, Exposure, Protocol, Rule, SecurityGroup, SecurityRule};
 use crate::model::flow::{Flow, FrontendAddress, Source};
+use crate::model::limits::SECURITY_PRIORITIES;
 use crate::model::ownership::prefix_of;
 use crate::model::{Code, Family, Problem, Topology, names};
-
-const PRIORITIES: RangeInclusive<u16> = 100..=4096;
 
 pub fn existing(topology: &Topology<'_>, group: &SecurityGroup) -> Vec<SecurityRule> {
     group
@@ -161,8 +160,9 @@ impl<'a> Twins<'a> {
             let before = opposed
                 .filter(|priority| *priority > original.priority)
                 .min();
-            let window = after.map_or(*PRIORITIES.start(), |priority| priority.saturating_add(1))
-                ..before.unwrap_or(PRIORITIES.end() + 1);
+            let window = after.map_or(*SECURITY_PRIORITIES.start(), |priority| {
+                priority.saturating_add(1)
+            })..before.unwrap_or(SECURITY_PRIORITIES.end() + 1);
             twin.priority = self
                 .priority_in(window, &twin)
                 .ok_or_else(|| self.no_room(original))?;

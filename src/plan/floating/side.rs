@@ -8,10 +8,8 @@ use crate::model::board::{ApiFrontend, Board, REPORT_LASTS};
 use crate::model::egress::Egress;
 use crate::model::finding::list;
 use crate::model::floating::{HoldReason, Mark, Stage, Wish};
+use crate::model::limits::LONGEST_TAG;
 use crate::model::{Code, Machine, Object, Problem, ResourceId, Snapshot, Topology};
-
-/// Azure's limit on a tag's value.
-const LONGEST_MARK: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -268,7 +266,7 @@ impl<'a> Side<'a> {
         if super::writes::mark_for(Stage::Pending, &self.rules)
             .to_string()
             .len()
-            > LONGEST_MARK
+            > LONGEST_TAG
         {
             return blocked(
                 "The names of the API rules do not fit into one tag.",

@@ -3,18 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::arm::{
-    Entry, LoadBalancer, Probe, Protocol, Rule, remove_named, set_property, set_tag,
-};
+use crate::model::arm::{Entry, LoadBalancer, Probe, Rule, remove_named, set_property, set_tag};
 use crate::model::finding::list;
 use crate::model::floating::{ApiStep, HoldReason, Mark, Stage, TAG};
 use crate::model::names;
 use crate::model::ownership::prefix_of;
+use crate::model::stand_in::USUAL_API_PORTS;
 use crate::model::{AzureWrite, Change, Code, Problem, ResourceId, Write};
 use crate::plan::draft::Draft;
-
-/// Where the API listens unless somebody has moved it.
-const USUAL_PORTS: [u16; 2] = [6443, 443];
 
 pub fn mark_for(stage: Stage, rules: &[&Rule]) -> Mark {
     Mark {
@@ -128,15 +124,13 @@ pub fn find_api_rules(lb: &LoadBalancer, api_port: Option<u16>) -> Result<Vec<&R
         .map(|mark| mark.rules_on(lb))
         .unwrap_or_default();
     let on_port = |port: u16| -> Vec<&Rule> {
-        let is_api = |rule: &&Rule| {
-            rule.protocol == Protocol::Tcp
-                && prefix_of(*rule).is_none()
-                && [rule.frontend_port, rule.backend_port].contains(&port)
-        };
-        lb.rules.iter().filter(is_api).collect()
+        lb.rules
+            .iter()
+            .filter(|rule| rule.may_carry_api(port))
+            .collect()
     };
     let guesses = api_port
-        .map_or(USUAL_PORTS.to_vec(), |port| vec![port])
+        .map_or(USUAL_API_PORTS.to_vec(), |port| vec![port])
         .into_iter()
         .map(on_port);
     let name = lb.id().name();

@@ -7,9 +7,7 @@ use super::target::Target;
 use super::trespass;
 use crate::model::arm::{Probe, Protocol, Rule, Sku};
 use crate::model::intent::{ALL_PORTS, ANNOTATION_PREFIX, NO_FLOATING_IP, Port};
-use crate::model::{
-    Code, Command, Finding, OnPortConflict, Prefix, Problem, Remedy, ResourceId, Topology,
-};
+use crate::model::{Code, Command, Finding, OnPortConflict, Problem, Remedy, ResourceId, Topology};
 
 pub enum Outcome {
     OneRule(Box<Rule>, Option<Probe>),
@@ -68,7 +66,7 @@ fn obstacle(
     rule: &Rule,
     promised: &[PortUse],
 ) -> Option<(Code, String)> {
-    let is_anothers = |id: &ResourceId| Prefix::of_name(id.name()) != Some(target.prefix);
+    let is_anothers = |id: &ResourceId| id.prefix() != Some(target.prefix);
     let wanted = PortUse::of(rule, leg.site.exposure);
     // Even an API rule that floats is in the way: it must be free to turn plain again.
     let is_in_the_way = |other: &&PortUse| {

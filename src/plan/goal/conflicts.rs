@@ -9,7 +9,7 @@ use super::trespass;
 use crate::model::arm::Rule;
 use crate::model::intent::{ANNOTATION_PREFIX, Port};
 use crate::model::{
-    Code, Finding, OnPortConflict, Prefix, Problem, Remedy, ResourceId, Severity, Topology,
+    Code, Finding, OnPortConflict, Problem, Remedy, ResourceId, Severity, Topology,
 };
 
 pub struct Settlement {
@@ -205,7 +205,9 @@ impl Contender<'_> {
             return Ok(());
         };
         let (name, protocol, port) = (other.name(), rule.protocol, rule.frontend_port);
-        let sharer = Prefix::of_name(name).and_then(|it| self.topology.ownership.service(it));
+        let sharer = other
+            .prefix()
+            .and_then(|it| self.topology.ownership.service(it));
         if let Some(sharer) = sharer {
             return Err(port_taken(
                 &format!("Service {}", sharer.key),
@@ -219,6 +221,6 @@ impl Contender<'_> {
     }
 
     fn is_own(&self, rule: &ResourceId) -> bool {
-        Prefix::of_name(rule.name()) == Some(self.target.prefix)
+        rule.prefix() == Some(self.target.prefix)
     }
 }

@@ -8,7 +8,7 @@ use crate::model::finding::list;
 use crate::model::intent::{self, PAUSED};
 use crate::model::ownership::stock_can_serve;
 use crate::model::topology::{is_paused, paused};
-use crate::model::{Code, Command, Finding, Object, Prefix, Remedy, Service, Topology};
+use crate::model::{Code, Finding, Object, Prefix, Remedy, Service, Topology};
 use crate::plan::draft::label;
 use crate::plan::round::Round;
 
@@ -26,7 +26,7 @@ pub fn decide_one<'a>(
     }
     if let Some(service) = service.filter(|service| intent::is_paused(service)) {
         let message = format!("The annotation {PAUSED} stops all writes for this Service.");
-        let remedy = Command::on_service("annotate", &service.key).arg(format!("{PAUSED}-"));
+        let remedy = intent::unpause_command(service);
         return Err(Code::Paused.because(message, remedy).warning(&service.key));
     }
     for (lb, _) in topology.entries_of(prefix) {

@@ -10,8 +10,8 @@ use crate::model::finding::list;
 use crate::model::role::unlabel_command;
 use crate::model::topology::is_paused;
 use crate::model::{
-    Code, Command, Entries, Family, Finding, Intent, Machine, Path, Prefix, Problem, Remedy,
-    Service, Topology, names,
+    Code, Command, Entries, Family, Finding, Intent, Machine, Path, Problem, Remedy, Service,
+    Topology, names,
 };
 
 /// The target that leaves the Service as the stock provider would find it, and what will suffer.
@@ -165,7 +165,7 @@ fn rules_left(topology: &Topology<'_>, target: &Target<'_>) -> Option<Problem> {
             && group
                 .rules
                 .iter()
-                .any(|rule| Prefix::of_name(rule.id.name()) == Some(target.prefix))
+                .any(|rule| rule.id.prefix() == Some(target.prefix))
     };
     let groups = list(
         topology

@@ -41,7 +41,7 @@ pub fn place<'a>(
                 site.exposure
             ),
             format!(
-                "Name a {exposure} one with the annotation {LOAD_BALANCER} or with \
+                "Name one that is {exposure} with the annotation {LOAD_BALANCER} or with \
                  --load-balancer."
             ),
         ));

@@ -97,7 +97,7 @@ pub fn wanted(
         .snat_users
         .iter()
         .any(|machine| machine.has_joined(&site.pool) || (!is_vacated && !others.is_empty()));
-    // A member that once had no way out for a protocol may have gained one by our rules.
+    // Any NIC in the pool, a Node's or not, may have come to depend on one of our rules.
     let is_relied_on = |protocol: Protocol| {
         let mut members = topology.azure.nics_in(&site.pool);
         members.any(|nic| Egress::of(nic, topology.azure).depends_on(&site.pool, protocol))

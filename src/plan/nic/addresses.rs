@@ -54,8 +54,7 @@ impl<'a> Membership<'_, 'a> {
                     .iter()
                     .any(|member| member.has_address(*address)),
                 None => {
-                    topology.knows_every_node()
-                        && !topology.machines.is_empty()
+                    topology.can_tell_strangers()
                         && !nodes.any(|node| node.addresses.contains(address))
                 }
             }

@@ -48,7 +48,7 @@ impl<'a> Membership<'_, 'a> {
                 .members
                 .iter()
                 .any(|machine| machine.vm.set.as_ref() == Some(model.id()));
-            let is_certain = topology.knows_every_node() && !topology.machines.is_empty();
+            let is_certain = topology.can_tell_strangers();
             if is_certain && !has_member && !self.round.waits_for(lb.id(), []) {
                 self.of(model).leaves.push(site.pool.clone());
             }

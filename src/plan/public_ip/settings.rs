@@ -6,14 +6,12 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::model::arm::{PublicIp, Resource, set_tag};
+use crate::model::limits::LONGEST_TAG;
 use crate::model::names::{
     CLUSTER_UID_TAG, STOCK_DNS_TAGS, STOCK_SERVICE_TAGS, is_ownership_tag, public_ip_tags,
 };
 use crate::model::{AzureWrite, Listing, Prefix, ResourceId, ServiceKey, Topology};
 use crate::plan::goal::{Custody, Goal, Goals, Leg, Target};
-
-/// Azure's limit on a tag's value.
-const LONGEST_TAG: usize = 256;
 
 pub struct User<'a> {
     pub target: &'a Target<'a>,
