@@ -20,13 +20,14 @@ pub fn place<'a>(
     let site = match chosen(topology, prefix, intent)? {
         Some(lb) => sites.get(lb.id(), exposure),
         None => {
-            let current = topology
-                .entries_of(prefix)
-                .iter()
-                .map(|(lb, _)| sites.existing(lb));
-            let serving = current
-                .into_iter()
-                .find(|site| site.exposure == exposure && can_serve(topology, site, prefix));
+            let serving = topology.entries_of(prefix).iter().find_map(|(lb, _)| {
+                let site = sites.existing(lb);
+                let mut families = intent.addresses.wishes.iter().map(|wish| wish.family);
+                let serves = site.exposure == exposure
+                    && can_serve(topology, &site, prefix)
+                    && families.all(|family| !sites.beside(&site, family).members.is_empty());
+                serves.then_some(site)
+            });
             match serving {
                 Some(site) => site,
                 None => first_place(topology, sites, intent)?,
