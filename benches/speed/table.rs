@@ -70,7 +70,7 @@ pub fn targets(results: &Results) -> Vec<Target> {
             }),
         ),
         target(
-            "Throttled calls, in any case",
+            "Throttled calls of masterlb's, in any case",
             "none",
             throttled.map(|count| at_most(count, 0)),
         ),

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use clap::builder::BoolishValueParser;
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::audit::Report;
@@ -163,7 +163,7 @@ pub async fn main() -> ExitCode {
     let Cli {
         command,
         log_format,
-    } = Cli::parse();
+    } = parse();
     log_format.start();
     let outcome = match command {
         Command::Run(args) => run::run(args).await,
@@ -187,6 +187,18 @@ pub async fn main() -> ExitCode {
         log_format.give_up(&error.to_string());
         ExitCode::FAILURE
     })
+}
+
+fn parse() -> Cli {
+    let matches = without_variables_values(Cli::command()).get_matches();
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+/// `--help` would show them, and one may hold a secret by mistake.
+fn without_variables_values(command: clap::Command) -> clap::Command {
+    command
+        .mut_args(|arg| arg.hide_env_values(true))
+        .mut_subcommands(without_variables_values)
 }
 
 /// For a single pass.

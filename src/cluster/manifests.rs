@@ -66,7 +66,14 @@ fn add(mut object: Value, namespace: &str, proposal: &mut Proposal) -> Result<()
     match (api.as_str(), kind.as_str()) {
         ("v1", "List" | "ServiceList") => {
             let items = object["items"].as_array_mut().map(std::mem::take);
-            (items.into_iter().flatten()).try_for_each(|item| add(item, namespace, proposal))?;
+            for mut item in items.into_iter().flatten() {
+                // The API server names the items' kind only in the list's.
+                if let Some(fields) = item.as_object_mut().filter(|_| kind == "ServiceList") {
+                    fields.entry("apiVersion").or_insert("v1".into());
+                    fields.entry("kind").or_insert("Service".into());
+                }
+                add(item, namespace, proposal)?;
+            }
         }
         ("v1", "Service") => proposal.services.push(service(object)?),
         // A group that has no dot is Kubernetes' own; Knative, for one, has a Service too.

@@ -91,7 +91,8 @@ impl Sources {
             (Layering::Secret, None) => return Err(ConfigError::NoSecret),
         };
         Ok(CloudConfig {
-            // Whoever runs a cluster does not get to pick files off its auditor's laptop.
+            // This file is sent as it is, so whoever runs a cluster does not get to pick it off its
+            // auditor's laptop.
             aad_federated_token_file: alone.aad_federated_token_file,
             ..merged.map_err(|problem| ConfigError::InSecret(Box::new(problem)))?
         })

@@ -192,3 +192,12 @@ fn a_bad_manifest_gets_its_cause_and_no_secret_is_quoted() {
         );
     }
 }
+
+#[test]
+fn a_list_as_the_api_server_gives_it_is_read() {
+    let item = json!({"metadata": {"name": "web"}, "spec": {"type": "LoadBalancer"}});
+    let list = |kind| json!({"apiVersion": "v1", "kind": kind, "items": [item]}).to_string();
+    let services = proposal(&list("ServiceList")).unwrap().services;
+    assert_eq!(services[0].service.key.name, "web");
+    assert!(proposal(&list("List")).is_err());
+}

@@ -118,3 +118,12 @@ async fn a_log_level_that_is_not_understood_gets_a_warning() {
         );
     }
 }
+
+#[tokio::test]
+async fn help_names_the_variables_and_not_their_values() {
+    let masterlb = Masterlb::unconfigured().with(CLOUD_CONFIG, "hunter2");
+    for command in ["reconcile --help", "api-floating-ip disable --help"] {
+        let end = masterlb.output(command).await;
+        end.exits(0).says(CLOUD_CONFIG).never_says("hunter2");
+    }
+}

@@ -208,14 +208,17 @@ impl Finished {
     #[track_caller]
     pub fn says(&self, text: &str) -> &Self {
         let both = self.both();
-        let unwrapped = both.split_whitespace().collect::<Vec<_>>().join(" ");
-        assert!(unwrapped.contains(text), "no {text:?} in:\n{both}");
+        assert!(unwrapped(&both).contains(text), "no {text:?} in:\n{both}");
         self
     }
 
     #[track_caller]
     pub fn never_says(&self, text: &str) -> &Self {
-        assert!(!self.both().contains(text), "{text:?} in:\n{}", self.both());
+        let both = self.both();
+        assert!(
+            !both.contains(text) && !unwrapped(&both).contains(text),
+            "{text:?} in:\n{both}"
+        );
         self
     }
 
@@ -228,4 +231,8 @@ impl Finished {
     fn both(&self) -> String {
         format!("{}\n{}", self.stdout, self.stderr)
     }
+}
+
+fn unwrapped(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
