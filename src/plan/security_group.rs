@@ -1,6 +1,7 @@
 //! Security rules, in every group on the path. New ones come before traffic moves to them, and
 //! old ones go after it has left.
 
+mod newcomers;
 mod room;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -108,8 +109,11 @@ impl Planner<'_, '_> {
                     Vec::new()
                 }
                 Goal::Remove => self.old(prefix).to_vec(),
-                Goal::Keep if self.must_close(prefix) => self.old(prefix).to_vec(),
-                _ => continue,
+                Goal::Keep => match self.rules_to_keep(prefix) {
+                    Some(rules) => rules,
+                    None => continue,
+                },
+                Goal::Serve(_) => continue,
             };
             new.retain(|rule| !self.stale.is_harmful(prefix, rule));
             let old = self.old(prefix);
@@ -125,16 +129,21 @@ impl Planner<'_, '_> {
         edits
     }
 
-    /// Whether a Service that is left as it is has a rule that must go all the same.
-    fn must_close(&mut self, prefix: Prefix) -> bool {
-        let (stale, old) = (self.stale, self.old(prefix));
-        let Some(rule) = old.iter().find(|rule| stale.is_harmful(prefix, rule)) else {
-            return false;
-        };
-        if let Some(finding) = stale.finding(prefix, rule) {
+    /// For a Service that is left as it is, if a rule must go or a new node needs one all the same.
+    fn rules_to_keep(&mut self, prefix: Prefix) -> Option<Vec<SecurityRule>> {
+        let (topology, stale, old) = (self.topology, self.stale, self.old(prefix).to_vec());
+        let harmful = old.iter().find(|rule| stale.is_harmful(prefix, rule));
+        if let Some(finding) = harmful.and_then(|rule| stale.finding(prefix, rule)) {
             self.round.report(finding);
         }
-        stale.brake_on(prefix).is_none() && !self.topology.settings.api_only
+        if stale.brake_on(prefix).is_some() || topology.settings.api_only {
+            return None;
+        }
+        let new = match topology.settings.mode.is_release() {
+            true => old.clone(),
+            false => newcomers::admitted(topology, self.goals, prefix, self.group, old.clone()),
+        };
+        (harmful.is_some() || new != old).then_some(new)
     }
 
     /// What the Service should have in this group for now. New rules have no priority yet.

@@ -1,0 +1,88 @@
+//! A refused Service keeps its rules while nodes go on joining its pool. Each would pass the probe
+//! and drop its share of the clients, so it first gets what the Service has opened on the others.
+
+use std::net::IpAddr;
+
+use super::ours_in;
+use crate::model::arm::{Entry, SecurityGroup, SecurityRule};
+use crate::model::{Entries, Family, Machine, Prefix, Topology};
+use crate::plan::goal::{Goals, Site};
+
+/// `rules` are what the Service has in the group. New ones have no priority yet.
+pub fn admitted(
+    topology: &Topology<'_>,
+    goals: &Goals<'_>,
+    prefix: Prefix,
+    group: &SecurityGroup,
+    mut rules: Vec<SecurityRule>,
+) -> Vec<SecurityRule> {
+    for (lb, entries) in topology.entries_of(prefix) {
+        let is_used =
+            |site: &&Site<'_>| (entries.rules.iter()).any(|it| it.pools.contains(&site.pool));
+        for site in goals.sites_on(lb.id()).filter(is_used) {
+            let is_new_here = |machine: &&&Machine<'_>| {
+                let mut groups = machine.security_groups.iter();
+                !machine.has_joined(&site.pool) && groups.any(|own| own.id() == group.id())
+            };
+            let newcomers = site.members.iter().filter(is_new_here);
+            let addresses = Vec::from_iter(newcomers.filter_map(|it| it.address_in(site.family)));
+            if addresses.is_empty() {
+                continue;
+            }
+            if rules.is_empty() {
+                rules = copies(topology, site, prefix, group);
+            }
+            for rule in &mut rules {
+                if leads_to_nodes(topology, entries, rule, site.family) {
+                    rule.destinations
+                        .extend(addresses.iter().map(IpAddr::to_string));
+                    rule.destinations.sort();
+                    rule.destinations.dedup();
+                }
+            }
+        }
+    }
+    rules
+}
+
+/// For a group that guards no member yet, such as a NIC's own: the rules of one that does.
+fn copies(
+    topology: &Topology<'_>,
+    site: &Site<'_>,
+    prefix: Prefix,
+    group: &SecurityGroup,
+) -> Vec<SecurityRule> {
+    let members = site.reached.iter().filter(|it| it.has_joined(&site.pool));
+    let mut groups = members.flat_map(|member| &member.security_groups);
+    if groups.clone().any(|other| other.id() == group.id()) {
+        return Vec::new();
+    }
+    let originals = groups.find_map(|other| ours_in(topology, other).remove(&prefix));
+    let copy = |rule: SecurityRule| SecurityRule {
+        id: group.id().child(SecurityRule::ARRAY, rule.id.name()),
+        priority: 0,
+        ..rule
+    };
+    // Only masterlb's own rules have a description.
+    let own = originals.into_iter().flatten();
+    own.filter(|rule| !rule.description.is_empty())
+        .map(copy)
+        .collect()
+}
+
+/// Whether it is for a NodePort or a probe that is in use, and not for a frontend's address.
+fn leads_to_nodes(
+    topology: &Topology<'_>,
+    entries: &Entries,
+    rule: &SecurityRule,
+    family: Family,
+) -> bool {
+    let plain = entries.rules.iter().filter(|it| !it.floating);
+    let probes = entries.probes.iter().map(|it| it.port);
+    let mut ports = plain.map(|it| it.backend_port).chain(probes);
+    let is_a_nodes = |address: IpAddr| {
+        Family::of(address) == family && topology.machines.iter().any(|it| it.has_address(address))
+    };
+    ports.any(|port| rule.ports == [port.to_string()])
+        && (rule.destinations.iter()).any(|text| text.parse().is_ok_and(is_a_nodes))
+}
