@@ -57,7 +57,7 @@ impl Source {
     }
 
     /// Private ranges are taken to be the virtual network's, since peerings are not read.
-    fn is_inside(&self) -> bool {
+    pub(super) fn is_inside(&self) -> bool {
         match self {
             Self::Range(IpNet::V4(range)) => {
                 range.network().is_private() && range.broadcast().is_private()

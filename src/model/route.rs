@@ -81,6 +81,11 @@ impl<'a> Route<'a> {
             route
                 .sources
                 .retain(|source| source.is_of(entrance.family()));
+            // Azure admits private ranges by default, but no client of a public address is in one.
+            if entrance.exposure == Exposure::Public && !route.sources.iter().all(Source::is_inside)
+            {
+                route.sources.retain(|source| !source.is_inside());
+            }
         }
         if rule.takes_all_ports() {
             let narrowed = |port: &ServicePort| {
