@@ -119,11 +119,17 @@ impl<'a> Round<'a> {
     }
 
     /// Those of the Services whose changes go into the next write to the resource.
-    pub fn next_batch(
+    pub fn next_batch(&mut self, id: &ResourceId, services: BTreeSet<Prefix>) -> BTreeSet<Prefix> {
+        let mut batches = self.batches(id, services).into_iter();
+        batches.next().unwrap_or_default()
+    }
+
+    /// The Services that are not held back, in groups that may share a write, in their turn.
+    pub fn batches(
         &mut self,
         id: &ResourceId,
         mut services: BTreeSet<Prefix>,
-    ) -> BTreeSet<Prefix> {
+    ) -> Vec<BTreeSet<Prefix>> {
         let (memory, now) = (&self.topology.snapshot.memory, self.topology.snapshot.now);
         services.retain(|service| {
             let failure = memory.holding_service(id, *service, now);
@@ -134,12 +140,12 @@ impl<'a> Round<'a> {
                 .is_none()
         });
         self.unsettle(services.iter().copied());
-        let first = services
-            .iter()
-            .map(|service| memory.batch(id, *service))
-            .min();
-        services.retain(|service| Some(memory.batch(id, *service)) == first);
-        services
+        let mut batches = BTreeMap::<u64, BTreeSet<Prefix>>::new();
+        for service in services {
+            let turn = memory.batch(id, service);
+            batches.entry(turn).or_default().insert(service);
+        }
+        batches.into_values().collect()
     }
 
     /// What to put back for a Service that may be why the resource is Failed: its part of the

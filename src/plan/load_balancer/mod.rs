@@ -63,7 +63,15 @@ impl<'a> Planner<'_, 'a> {
         if !self.round.may_write(id, &services) {
             return;
         }
-        let mut batch = self.round.next_batch(id, services);
+        let mut batches = self.round.batches(id, services).into_iter();
+        let first = self.compose_batch(batches.next().unwrap_or_default());
+        // A batch may have to wait for a later one, as the last frontend does for the next.
+        if let Some(change) = first.or_else(|| batches.find_map(|it| self.compose_batch(it))) {
+            self.round.push(change);
+        }
+    }
+
+    fn compose_batch(&mut self, mut batch: BTreeSet<Prefix>) -> Option<Change> {
         batch.retain(|prefix| {
             let given_up = self.addresses_given_up(*prefix);
             let may_go_ahead = given_up.is_empty();
@@ -72,9 +80,7 @@ impl<'a> Planner<'_, 'a> {
                 .extend((!may_go_ahead).then_some((*prefix, given_up)));
             may_go_ahead
         });
-        if let Some(change) = self.compose_sparing_egress(batch) {
-            self.round.push(change);
-        }
+        self.compose_sparing_egress(batch)
     }
 
     fn edit_for(&mut self, prefix: Prefix, goal: &Goal<'a>) -> Option<Entries> {
