@@ -5,6 +5,7 @@ mod newcomers;
 mod room;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use super::draft::{Draft, label};
 use super::floating::{Side, mirror};
@@ -14,7 +15,7 @@ use super::round::Round;
 use super::shared_rules;
 use super::stale_openings::StaleOpenings;
 use crate::model::arm::{Resource, SecurityGroup, SecurityRule};
-use crate::model::{AzureWrite, Prefix, Topology};
+use crate::model::{AzureWrite, Family, Prefix, Topology};
 use room::Room;
 
 type RulesByService = BTreeMap<Prefix, Vec<SecurityRule>>;
@@ -46,6 +47,14 @@ fn ours_in(topology: &Topology<'_>, group: &SecurityGroup) -> RulesByService {
         }
     }
     ours
+}
+
+/// None if the rule is for a frontend's address, and not for nodes.
+fn family_of_nodes(topology: &Topology<'_>, rule: &SecurityRule) -> Option<Family> {
+    let mut addresses = rule.destinations.iter().filter_map(|it| it.parse().ok());
+    addresses
+        .find(|address| topology.machines.iter().any(|it| it.has_address(*address)))
+        .map(Family::of)
 }
 
 struct Planner<'r, 'a> {
@@ -171,12 +180,17 @@ impl Planner<'_, '_> {
             }) {
                 rule.sources.clone_from(&same.sources);
             }
-            let is_still_reached = |destination: &&String| {
-                !topology.knows_every_node() || strangers().any(|it| destination.parse() == Ok(*it))
+            if let Some(same) = same.filter(|_| !topology.knows_every_node()) {
+                rule.destinations.extend_from_slice(&same.destinations);
+            }
+            // A rule's name follows its port and its kind of source, so any old one may hold them.
+            let family = family_of_nodes(topology, &rule);
+            let was_open = |address: &&IpAddr| {
+                let mut open = old.iter().flat_map(|it| &it.destinations);
+                family == Some(Family::of(**address)) && open.any(|it| it.parse() == Ok(**address))
             };
-            let open = same.into_iter().flat_map(|same| &same.destinations);
             rule.destinations
-                .extend(open.filter(is_still_reached).cloned());
+                .extend(strangers().filter(was_open).map(IpAddr::to_string));
             rule.destinations.sort();
             rule.destinations.dedup();
             if new.iter().all(|other| other.id != rule.id) {

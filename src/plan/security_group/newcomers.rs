@@ -3,7 +3,7 @@
 
 use std::net::IpAddr;
 
-use super::ours_in;
+use super::{family_of_nodes, ours_in};
 use crate::model::arm::{Entry, SecurityGroup, SecurityRule};
 use crate::model::{Entries, Family, Machine, Prefix, Topology};
 use crate::plan::goal::{Goals, Site};
@@ -80,9 +80,6 @@ fn leads_to_nodes(
     let plain = entries.rules.iter().filter(|it| !it.floating);
     let probes = entries.probes.iter().map(|it| it.port);
     let mut ports = plain.map(|it| it.backend_port).chain(probes);
-    let is_a_nodes = |address: IpAddr| {
-        Family::of(address) == family && topology.machines.iter().any(|it| it.has_address(address))
-    };
     ports.any(|port| rule.ports == [port.to_string()])
-        && (rule.destinations.iter()).any(|text| text.parse().is_ok_and(is_a_nodes))
+        && family_of_nodes(topology, rule) == Some(family)
 }
