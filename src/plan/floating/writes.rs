@@ -9,7 +9,7 @@ use crate::model::floating::{ApiStep, HoldReason, Mark, Stage, TAG};
 use crate::model::names;
 use crate::model::ownership::prefix_of;
 use crate::model::stand_in::USUAL_API_PORTS;
-use crate::model::{AzureWrite, Change, Code, Problem, ResourceId, Write};
+use crate::model::{AzureWrite, Change, Code, Family, Problem, ResourceId, Write};
 use crate::plan::draft::Draft;
 
 pub fn mark_for(stage: Stage, rules: &[&Rule]) -> Mark {
@@ -71,8 +71,10 @@ pub fn switch_back(
         };
         rule.floating && !api_rules.contains(rule) && api_rules.iter().any(shares)
     };
+    // Only IPv4 API rules are switched, so an IPv6 rule floats in its own right and has no way back.
+    let is_ipv4 = |rule: &&Rule| (rule.pools.iter()).all(|it| Family::of_pool(it) == Family::V4);
     let mut foreign = Vec::new();
-    for rule in lb.rules.iter().filter(shares_port) {
+    for rule in lb.rules.iter().filter(shares_port).filter(is_ipv4) {
         let Some(node_port) = recorded_node_port(lb, rule) else {
             foreign.push(rule.id.clone());
             continue;
