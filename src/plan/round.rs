@@ -16,6 +16,8 @@ pub struct Round<'a> {
     held: BTreeSet<Prefix>,
     /// Addresses that must leave a Service's status before its frontend can change.
     pub withdrawals: BTreeMap<Prefix, Vec<IpAddr>>,
+    /// Nodes' addresses that a Service's security rules have yet to gain.
+    pub shut_out: BTreeSet<(Prefix, IpAddr)>,
     /// Load balancers that NICs join or leave in this round.
     pub reshuffled: BTreeSet<ResourceId>,
 }
@@ -28,6 +30,7 @@ impl<'a> Round<'a> {
             writing: BTreeSet::new(),
             held: BTreeSet::new(),
             withdrawals: BTreeMap::new(),
+            shut_out: BTreeSet::new(),
             reshuffled: BTreeSet::new(),
         }
     }

@@ -73,6 +73,10 @@ impl Planner<'_, '_> {
     fn plan(mut self) {
         let group = self.group;
         let edits = self.collect_edits();
+        for (prefix, new) in &edits {
+            let gained = newcomers::only_gain(self.old(*prefix), new);
+            (self.round.shut_out).extend(gained.into_iter().map(|address| (*prefix, address)));
+        }
         let services: BTreeSet<Prefix> = edits.keys().copied().collect();
         let needs_cure =
             group.resource.has_failed() && !(self.existing.is_empty() && self.twins.is_empty());

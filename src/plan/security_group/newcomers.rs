@@ -1,5 +1,5 @@
-//! A refused Service keeps its rules while nodes go on joining its pool. Each would pass the probe
-//! and drop its share of the clients, so it first gets what the Service has opened on the others.
+//! Nodes that are about to join a Service's pool. Each would pass the probe and drop its share of
+//! the clients, so it first gets what the Service has opened on the others.
 
 use std::net::IpAddr;
 
@@ -8,7 +8,29 @@ use crate::model::arm::{Entry, SecurityGroup, SecurityRule};
 use crate::model::{Entries, Family, Machine, Prefix, Topology};
 use crate::plan::goal::{Goals, Site};
 
-/// `rules` are what the Service has in the group. New ones have no priority yet.
+/// The destinations that are added, if nothing else changes. An edit of the Service's own may be
+/// rejected for good, and must not keep a node from the other Services.
+pub fn only_gain(old: &[SecurityRule], new: &[SecurityRule]) -> Vec<IpAddr> {
+    let mut gained = Vec::new();
+    for rule in new {
+        let as_before = |before: &&SecurityRule| {
+            before.id == rule.id
+                && **before
+                    == SecurityRule {
+                        destinations: before.destinations.clone(),
+                        ..rule.clone()
+                    }
+        };
+        let Some(before) = old.iter().find(as_before) else {
+            return Vec::new();
+        };
+        let added = (rule.destinations.iter()).filter(|it| !before.destinations.contains(it));
+        gained.extend(added.filter_map(|it| it.parse::<IpAddr>().ok()));
+    }
+    gained
+}
+
+/// For a refused Service, whose `rules` in the group stay. New ones have no priority yet.
 pub fn admitted(
     topology: &Topology<'_>,
     goals: &Goals<'_>,
