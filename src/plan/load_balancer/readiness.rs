@@ -52,12 +52,16 @@ impl<'a> Planner<'_, 'a> {
         };
         let path = Path::all(self.topology, target.service).find(is_published_here);
         let routes = || path.iter().flat_map(Path::routes);
-        let working: Vec<&Route<'_>> = routes()
-            .filter(|route| !route.backends.is_empty())
-            .collect();
+        let is_in_old_pool = |route: &Route<'_>| !route.rule.pools.contains(&site.pool);
+        // A NIC whose last write failed may well go on serving the pools that it was in.
+        let may_work = |route: &&Route<'_>| {
+            let has_failed = |machine: &&Machine<'_>| machine.nic.resource.has_failed();
+            !route.backends.is_empty()
+                || (is_in_old_pool(route) && route.members.iter().any(has_failed))
+        };
+        let working: Vec<&Route<'_>> = routes().filter(may_work).collect();
         // One that is closed counts too: this very round may open it again.
-        let changes_pool = routes()
-            .any(|route| !route.members.is_empty() && !route.rule.pools.contains(&site.pool));
+        let changes_pool = routes().any(|route| !route.members.is_empty() && is_in_old_pool(route));
         // Only `release` aims at a pool that nobody can join, and it has said what that means.
         if (working.is_empty() && !changes_pool) || site.members.is_empty() {
             return true;
