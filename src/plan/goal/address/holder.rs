@@ -129,16 +129,20 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// A shared frontend outlasts its first Service. If somebody then removes this one's rules,
-    /// only the published address still ties the two.
+    /// A shared frontend stays when its first Service leaves. If somebody then removes this one's
+    /// rules, only the published address still ties the two.
     fn has_inherited(&self, claim: &Claim<'a>, namesake: Prefix) -> bool {
         let ownership = &self.topology.ownership;
-        let mut remains = self.topology.entries_of(namesake).iter();
-        claim
-            .address
-            .is_some_and(|address| self.service.ingress.contains(&address))
-            && (ownership.service(namesake)).is_none_or(|it| ownership.owner(it) == Owner::Other)
-            && remains.all(|(_, entries)| entries.rules.is_empty())
+        let has_published = |service: &Service| {
+            claim
+                .address
+                .is_some_and(|it| service.ingress.contains(&it))
+        };
+        let has_left = |it: &Service| ownership.owner(it) == Owner::Other || !has_published(it);
+        let remains = self.topology.entries_on(&self.site.id, namesake);
+        has_published(self.service)
+            && ownership.service(namesake).is_none_or(has_left)
+            && remains.is_none_or(|entries| entries.rules.is_empty())
     }
 
     /// Whether another Service is leaving, or has been given something else than this frontend.
