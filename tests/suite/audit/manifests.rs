@@ -195,7 +195,8 @@ fn a_bad_manifest_gets_its_cause_and_no_secret_is_quoted() {
 
 #[test]
 fn a_list_as_the_api_server_gives_it_is_read() {
-    let item = json!({"metadata": {"name": "web"}, "spec": {"type": "LoadBalancer"}});
+    let spec = json!({"type": "LoadBalancer", "ports": [{"port": 80}]});
+    let item = json!({"metadata": {"name": "web"}, "spec": spec});
     let list = |kind| json!({"apiVersion": "v1", "kind": kind, "items": [item]}).to_string();
     let services = proposal(&list("ServiceList")).unwrap().services;
     assert_eq!(services[0].service.key.name, "web");

@@ -194,7 +194,10 @@ async fn events_show_on_their_service(server: &ApiServer, cluster: &KubeCluster)
         cluster.record(&event).await.unwrap();
     }
     let shown = |e: &Value| json!([e["type"], e["reason"], e["source"], e["message"]]);
-    let events: Vec<_> = (server.events(&key.to_string()).await.iter().map(shown)).collect();
+    let mut events = server.events(&key.to_string()).await;
+    // The API server's own repair loop can overtake a new Service's allocation, and say so.
+    events.retain(|event| event["reason"] != "ClusterIPNotAllocated");
+    let events = Vec::from_iter(events.iter().map(shown));
     let source = json!({"component": "masterlb"});
     let expected = [
         json!(["Normal", "Tested", source, "fine"]),
