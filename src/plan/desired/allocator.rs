@@ -39,7 +39,7 @@ impl<'a> Allocator<'a> {
         &mut self,
         service: &'a Service,
     ) -> Result<(DesiredService<'a>, Vec<Finding>), Problem> {
-        let (topology, service_id) = (self.topology, service.service_id());
+        let topology = self.topology;
         topology.check_no_address_is_left_behind(service)?;
         let mut intent = Intent::of(service)?;
         let shared_probe = topology.settings.stock.shared_probe.as_ref();
@@ -49,7 +49,7 @@ impl<'a> Allocator<'a> {
         }
         quota::check(topology, service)?;
         reserved_ports::check_undeclared(topology, &intent)?;
-        let pool_plan = place(topology, &mut self.pool_plans, service_id, &intent)?;
+        let pool_plan = place(topology, &mut self.pool_plans, service, &intent)?;
 
         self.resolve_in(service, intent, pool_plan, FinalOwner::Masterlb)
     }

@@ -1,41 +1,34 @@
 //! Which load balancer a Service goes on.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::rc::Rc;
 
 use super::pool_plan::{PoolPlan, PoolPlans};
-use crate::model::arm::{Exposure, LoadBalancer, Sku};
+use crate::model::arm::{Exposure, Frontend, LoadBalancer, Sku};
 use crate::model::basic_sku;
 use crate::model::finding::list;
-use crate::model::intent::{ANNOTATION_PREFIX, LOAD_BALANCER, VM_SET};
-use crate::model::{Code, Intent, Problem, ResourceId, ServiceId};
-use crate::network::Topology;
+use crate::model::intent::{
+    ANNOTATION_PREFIX, AddressWish, LOAD_BALANCER, VM_SET, public_ip_group,
+};
+use crate::model::{Code, Family, Intent, Problem, ResourceId, Service, ServiceId};
+use crate::network::ownership::stock_can_serve;
+use crate::network::{Machine, Topology};
 
 pub fn place<'a>(
     topology: &'a Topology<'a>,
     pool_plans: &mut PoolPlans<'a>,
-    service_id: ServiceId,
+    service: &Service,
     intent: &Intent,
 ) -> Result<Rc<PoolPlan<'a>>, Problem> {
-    check_current_members(topology, service_id)?;
-    let exposure = intent.exposure;
+    let (service_id, exposure) = (service.service_id(), intent.exposure);
+    check_current_members(topology, service)?;
     let pool_plan = match chosen(topology, service_id, intent)? {
         Some(lb) => pool_plans.get(lb.id(), exposure),
-        None => {
-            let serving = topology.entries_of(service_id).iter().find_map(|(lb, _)| {
-                let pool_plan = pool_plans.existing(lb);
-                let mut families = intent.addresses.wishes.iter().map(|wish| wish.family);
-                let serves = pool_plan.exposure == exposure
-                    && can_serve(topology, &pool_plan, service_id)
-                    && families
-                        .all(|family| !pool_plans.beside(&pool_plan, family).members.is_empty());
-                serves.then_some(pool_plan)
-            });
-            match serving {
-                Some(pool_plan) => pool_plan,
-                None => first_place(topology, pool_plans, intent)?,
-            }
-        }
+        None => match first_that_can_serve(topology, pool_plans, service, intent) {
+            Some(pool_plan) => pool_plan,
+            None => first_place(topology, pool_plans, intent)?,
+        },
     };
     if pool_plan.exposure != exposure {
         return Err(Code::InvalidService.because(
@@ -69,6 +62,65 @@ pub fn place<'a>(
         Some(problem) => Err(problem),
         None => Ok(pool_plan),
     }
+}
+
+/// An address can be shared only on the load balancer that has it, so that one comes first. A Service
+/// that keeps none of its addresses has no reason to stay where it is, unless its pods are one.
+fn first_that_can_serve<'a>(
+    topology: &'a Topology<'a>,
+    pool_plans: &mut PoolPlans<'a>,
+    service: &Service,
+    intent: &Intent,
+) -> Option<Rc<PoolPlan<'a>>> {
+    let (service_id, wishes) = (service.service_id(), &intent.addresses.wishes);
+    let is_replaced = |address: &IpAddr| {
+        (wishes.iter()).any(|it| it.family == Family::of(*address) && it.is_particular())
+    };
+    let starts_anew = !service.ingress.is_empty()
+        && service.ingress.iter().all(is_replaced)
+        && intent.vm_set.is_none();
+    let runs_pod = |it: &&Machine<'_>| service.endpoints.nodes.contains(it.name());
+    let masters = (starts_anew.then(|| topology.masters_load_balancer(intent.exposure)))
+        .flatten()
+        .filter(|lb| {
+            !service.local_traffic || pool_plans.existing(lb).members.iter().any(runs_pod)
+        });
+    let holders = (wishes.iter()).filter_map(|wish| holder_of(topology, service, wish));
+    let current = topology.entries_of(service_id).iter().map(|(lb, _)| *lb);
+    holders.chain(masters).chain(current).find_map(|lb| {
+        let pool_plan = pool_plans.existing(lb);
+        let serves = pool_plan.exposure == intent.exposure
+            && can_serve(topology, &pool_plan, service_id)
+            && (wishes.iter())
+                .all(|it| !pool_plans.beside(&pool_plan, it.family).members.is_empty());
+        serves.then_some(pool_plan)
+    })
+}
+
+/// The load balancer on which this Service, or another of ours that stays, has the address that it asks for.
+fn holder_of<'a>(
+    topology: &'a Topology<'a>,
+    service: &Service,
+    wish: &AddressWish,
+) -> Option<&'a LoadBalancer> {
+    if !wish.is_particular() {
+        return None;
+    }
+    let (ownership, home) = (&topology.ownership, &topology.home.group);
+    let group = public_ip_group(service).unwrap_or(home.name());
+    let is_asked_for = |frontend: &Frontend| match &wish.public_ip_name {
+        Some(name) => frontend.public_ip.as_ref().is_some_and(|id| {
+            id.name().eq_ignore_ascii_case(name) && id.group().name().eq_ignore_ascii_case(group)
+        }),
+        None => topology.azure.address_of(frontend) == wish.address,
+    };
+    let is_kept = |frontend: &Frontend| {
+        let mut users = topology.services_on(&frontend.id).into_iter();
+        frontend.id.service_id() == Some(service.service_id())
+            || users.any(|it| ownership.owns(it) && !ownership.is_leaving(it))
+    };
+    let mut all = topology.azure.all_load_balancers();
+    all.find(|lb| (lb.frontends.iter()).any(|it| is_asked_for(it) && is_kept(it)))
 }
 
 /// A node that does not serve it yet counts, unless Azure rejects its join.
@@ -141,10 +193,11 @@ fn first_place<'a>(
     ))
 }
 
-/// Our pool would lack such members, and the Service might live on them alone.
-fn check_current_members(topology: &Topology<'_>, service_id: ServiceId) -> Result<(), Problem> {
+/// Our pool would lack members that are no Nodes, and the Service might live on them alone. One whose
+/// author has asked for masterlb moves all the same, as nobody else would serve it.
+fn check_current_members(topology: &Topology<'_>, service: &Service) -> Result<(), Problem> {
     let mut pools = topology
-        .entries_of(service_id)
+        .entries_of(service.service_id())
         .iter()
         .flat_map(|(lb, entries)| {
             let ids = entries.rules.iter().flat_map(|rule| &rule.pools);
@@ -154,15 +207,17 @@ fn check_current_members(topology: &Topology<'_>, service_id: ServiceId) -> Resu
     let Some(pool) = pools.find(|pool| topology.has_non_node_members(pool)) else {
         return Ok(());
     };
-    Err(topology.unread_node().unwrap_or_else(|| {
-        Code::NodeCannotJoin.because(
-            format!(
-                "Backend pool {} serves it from members that are not Nodes. It is left as it is.",
-                pool.id.name()
-            ),
-            "Leave the Service to the stock provider, with --mode companion.",
-        )
-    }))
+    topology.unread_node().map_or(Ok(()), Err)?;
+    if !stock_can_serve(service) {
+        return Ok(());
+    }
+    Err(Code::NodeCannotJoin.because(
+        format!(
+            "Backend pool {} serves it from members that are not Nodes. It is left as it is.",
+            pool.id.name()
+        ),
+        "Leave the Service to the stock provider, with --mode companion.",
+    ))
 }
 
 fn check_enforceable(pool_plan: &PoolPlan<'_>, intent: &Intent) -> Result<(), Problem> {

@@ -126,3 +126,40 @@ async fn the_annotation_must_name_one_of_the_clusters_load_balancers_of_the_righ
         &["is internal", "is public"],
     );
 }
+
+#[tokio::test]
+async fn a_service_goes_where_the_address_that_it_shares_is() {
+    let world = two_public_load_balancers().await;
+    let address = make_public_ip(&world, &world.layout.id("publicIPAddresses", "shared"));
+    world.apply(on(at(service("web", &[80]), &address), "demo"));
+    world.converge().await;
+    world.apply(at(service("mail", &[25]), &address));
+    world.converge().await;
+    assert_eq!(world.address("mail"), Some(address));
+    assert_eq!(world.served_by("mail").unwrap(), WORKERS);
+}
+
+#[tokio::test]
+async fn a_service_that_asks_for_another_address_goes_to_the_masters_unless_its_pods_keep_it() {
+    for (policy, moves) in [("Cluster", true), ("Local", false)] {
+        let world = two_public_load_balancers().await;
+        let address = make_public_ip(&world, &world.layout.id("publicIPAddresses", "other"));
+        let web = with_spec(
+            service("web", &[80]),
+            "externalTrafficPolicy",
+            json!(policy),
+        );
+        for web in [on(web.clone(), "demo"), at(web, &address)] {
+            world.apply(web);
+            let pod = json!({"ip": "10.244.0.7", "nodeName": WORKERS[0]});
+            world.cluster.put(json!({"kind": "Endpoints", "metadata": {"name": "web"}, "subsets": [{"addresses": [pod]}]}));
+            world.converge().await;
+        }
+        assert_eq!(world.address("web"), Some(address));
+        assert_eq!(
+            world.served_by("web").unwrap() != WORKERS,
+            moves,
+            "{policy}"
+        );
+    }
+}
