@@ -108,8 +108,9 @@ impl<'a> Topology<'a> {
             return Some(Obstacle::AdminStateUp);
         }
         // A running write already shows its outcome, so it is no reason to drain, and none to stop.
-        let is_there = |other: &&Machine<'_>| {
-            !is_active || (self.sends_to(pool, other) && !self.snapshot.is_busy(other.nic.id()))
+        let is_there = |other: &&Machine<'_>| match is_active {
+            true => self.sends_to(pool, other) && !self.snapshot.is_busy(other.nic.id()),
+            false => other.has_joined(pool) || !self.snapshot.backoff.was_refused(other.nic.id()),
         };
         let others = Vec::from_iter(others.iter().copied().filter(is_there));
         let published = self
@@ -120,9 +121,14 @@ impl<'a> Topology<'a> {
             .filter(|it| it.wants_address() && !it.ingress.is_empty());
         let mut each = published.filter_map(|service| {
             Path::all(self, service).find_map(|path| {
+                // A Local Service that is taken over moves to our pool only with a node that has its pods.
+                let is_on_its_way = service.local_traffic
+                    && self.ownership.owns(service.service_id())
+                    && self.ownership.is_our_pool(pool)
+                    && *path.load_balancer.id() == pool.top_level();
                 let mut routes = path
                     .routes()
-                    .filter(|route| route.rule.pools.contains(pool));
+                    .filter(|route| is_on_its_way || route.rule.pools.contains(pool));
                 routes.find_map(|route| needs_it(service, route, machine, &others))
             })
         });
