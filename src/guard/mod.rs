@@ -6,6 +6,7 @@ mod adoption;
 mod api_rule;
 mod availability;
 mod foreign;
+mod live_read;
 mod members;
 mod tracking;
 
@@ -16,8 +17,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::ops::Deref;
 
-use crate::model::arm::{Entry, LoadBalancer, Resource, Rule, SecurityGroup};
-use crate::model::names::ORPHANED_AT_TAG;
+use crate::model::arm::{Resource, Rule, SecurityGroup};
 use crate::model::{
     AzureState, AzureWrite, Change, Code, Family, Finding, Listing, Problem, ResourceId,
     ResourceKind, ServiceId, Write, intent,
@@ -30,6 +30,7 @@ use addresses::{
     check_addresses, check_frontends_keep_addresses, check_service, check_status_keeps_addresses,
 };
 use availability::Availability;
+use live_read::needs_live_read;
 use members::Moves;
 
 /// Why a change may not be sent.
@@ -43,7 +44,7 @@ pub enum Violation {
     Egress(String),
     #[error("it depends on a resource that could not be read")]
     Unread,
-    #[error("it removes something, and the cluster was read from a cache")]
+    #[error("it needs a live read of the cluster, which was read from a cache")]
     Unconfirmed,
     #[error("Azure gave no etag, so the write could undo another's")]
     Unconditional,
@@ -90,7 +91,7 @@ pub struct Screened {
     pub approved: Vec<Approved>,
     /// An error for each change that was held back.
     pub findings: Vec<Finding>,
-    /// Removals were left out, because the cluster was read from a cache.
+    /// Changes were left out, because the cluster was read from a cache.
     pub needs_confirmation: bool,
 }
 
@@ -257,16 +258,8 @@ fn check_azure(
     check_addresses(topology, write, after)?;
     check_frontends_keep_addresses(topology, write, after, waivers)?;
     tracking::check_azure(topology, write, after)?;
-    // The tag starts the time at whose end the address is deleted.
-    let is_orphaned = |state: &AzureState| {
-        (state.public_ip(write.id())).is_some_and(|it| it.resource.tag(ORPHANED_AT_TAG).is_some())
-    };
-    let removes = write.body().is_none()
-        || !moves.left.is_empty()
-        || drops_entries(write.id(), before, after)
-        || (is_orphaned(after) && !is_orphaned(before));
     require(
-        !removes || topology.snapshot.cluster_is_confirmed,
+        topology.snapshot.cluster_is_confirmed || !needs_live_read(topology, write, after, &moves),
         Violation::Unconfirmed,
     )
 }
@@ -343,26 +336,4 @@ fn check_api(
         )?;
     }
     Ok(())
-}
-
-fn drops_entries(id: &ResourceId, before: &AzureState, after: &AzureState) -> bool {
-    fn drops<E: Entry>(old: &[E], new: &[E]) -> bool {
-        old.iter()
-            .any(|entry| new.iter().all(|kept| kept.id() != entry.id()))
-    }
-    let of_load_balancer = |(old, new): (&LoadBalancer, &LoadBalancer)| {
-        drops(&old.frontends, &new.frontends)
-            || drops(&old.rules, &new.rules)
-            || drops(&old.probes, &new.probes)
-            || drops(&old.pools, &new.pools)
-    };
-    let groups = before
-        .security_groups
-        .get(id)
-        .zip(after.security_groups.get(id));
-    before
-        .load_balancer(id)
-        .zip(after.load_balancer(id))
-        .is_some_and(of_load_balancer)
-        || groups.is_some_and(|(old, new)| drops(&old.rules, &new.rules))
 }

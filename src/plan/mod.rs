@@ -43,7 +43,7 @@ pub struct Plan {
     pub unsettled: BTreeSet<ServiceId>,
     /// The API rule waits for reports from the masters' agents.
     pub awaits_agents: bool,
-    /// Removals were left out, because the cluster was read from a cache.
+    /// Changes were left out, because the cluster was read from a cache.
     pub needs_confirmation: bool,
 }
 

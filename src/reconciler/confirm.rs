@@ -9,7 +9,8 @@ use crate::network::Topology;
 use crate::plan::{self, Plan};
 
 impl Reconciler {
-    /// A removal rests on something's absence, which only the API server itself can confirm. Like
+    /// A removal rests on something's absence, and a join on a node's presence, which only the API
+    /// server itself can confirm. Like
     /// the agent spec, it also rests on the load balancers, and has none of their etags to
     /// protect it. If either read fails, the round goes on without those changes.
     pub(super) async fn plan_round(
