@@ -12,7 +12,7 @@ pub use public_ips::spares;
 
 use super::desired::DesiredState;
 use super::floating::ApiLoadBalancer;
-use super::invariants::MissingDestinations;
+use super::invariants::NsgGaps;
 use super::step::{Need, Step};
 use crate::model::{Finding, ServiceId};
 use crate::network::Topology;
@@ -24,7 +24,7 @@ pub struct Diff<'a> {
     pub findings: Vec<Finding>,
     /// Services whose next step cannot be told until another step is done.
     pub unsettled: BTreeSet<ServiceId>,
-    pub missing_destinations: MissingDestinations,
+    pub nsg_gaps: NsgGaps,
 }
 
 pub fn diff<'a>(desired: &'a DesiredState<'a>, api_lbs: &[ApiLoadBalancer<'_>]) -> Diff<'a> {
@@ -34,7 +34,7 @@ pub fn diff<'a>(desired: &'a DesiredState<'a>, api_lbs: &[ApiLoadBalancer<'_>]) 
         steps: Vec::new(),
         findings: Vec::new(),
         unsettled: BTreeSet::new(),
-        missing_destinations: MissingDestinations::new(),
+        nsg_gaps: NsgGaps::default(),
     };
     diff.public_ips();
     diff.security_rules(api_lbs);

@@ -25,11 +25,18 @@ const INVARIANTS: &[fn(&Write<'_>) -> Vec<Violation>] = &[
     references::set_has_one_load_balancer,
     reachable::port_stays_reachable,
     reachable::member_has_its_security_rules,
+    reachable::rule_admits_only_its_sources,
     egress::nic_keeps_egress,
 ];
 
-/// Nodes' addresses that a Service's security rules have yet to gain.
-pub type MissingDestinations = BTreeSet<(ServiceId, IpAddr)>;
+/// What the NSGs still lack of the desired state.
+#[derive(Default)]
+pub struct NsgGaps {
+    /// Nodes' addresses that a Service's security rules have yet to gain.
+    pub destinations: BTreeSet<(ServiceId, IpAddr)>,
+    /// The Services whose security rules have yet to shut out clients that are not listed.
+    pub too_open: BTreeSet<ServiceId>,
+}
 
 /// What a write would lose.
 pub enum Loss {
@@ -49,6 +56,10 @@ pub enum Loss {
     Pods,
     /// A new member would pass the probe, and lack the Service's security rules.
     SecurityRules,
+    /// A port would be sent to this member, which is no Node and so gets no security rule.
+    NonNodeMember(IpAddr),
+    /// A new rule would let in clients that are not among the Service's sources.
+    Sources,
     Egress(ResourceId),
 }
 
@@ -69,16 +80,16 @@ impl Loss {
 
 pub struct Invariants<'a> {
     desired: &'a DesiredState<'a>,
-    missing_destinations: &'a MissingDestinations,
+    nsg_gaps: &'a NsgGaps,
     /// Azure after the writes of members that this round has admitted so far.
     pending: Option<AzureState>,
 }
 
 impl<'a> Invariants<'a> {
-    pub fn new(desired: &'a DesiredState<'a>, missing: &'a MissingDestinations) -> Self {
+    pub fn new(desired: &'a DesiredState<'a>, nsg_gaps: &'a NsgGaps) -> Self {
         Self {
             desired,
-            missing_destinations: missing,
+            nsg_gaps,
             pending: None,
         }
     }
@@ -91,7 +102,7 @@ impl<'a> Invariants<'a> {
             let write = Write {
                 topology,
                 desired: self.desired,
-                missing_destinations: self.missing_destinations,
+                nsg_gaps: self.nsg_gaps,
                 write: change.azure()?,
                 services: &change.services,
                 start,
@@ -119,7 +130,7 @@ impl<'a> Invariants<'a> {
 struct Write<'a> {
     topology: &'a Topology<'a>,
     desired: &'a DesiredState<'a>,
-    missing_destinations: &'a MissingDestinations,
+    nsg_gaps: &'a NsgGaps,
     write: &'a AzureWrite,
     /// Those whose steps are in it.
     services: &'a BTreeSet<ServiceId>,

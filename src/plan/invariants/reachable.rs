@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use super::{Loss, Violation, Write};
-use crate::model::arm::{LoadBalancer, Nic};
+use crate::model::arm::{LoadBalancer, Nic, Rule};
 use crate::model::{AzureState, Family, ResourceId, Service};
 use crate::network::path::Route;
-use crate::network::{Entries, Machine, Path};
+use crate::network::{Entries, Machine, Path, Topology};
 use crate::plan::step::Kind;
 
 pub fn port_stays_reachable(write: &Write<'_>) -> Vec<Violation> {
@@ -30,7 +30,7 @@ pub fn port_stays_reachable(write: &Write<'_>) -> Vec<Violation> {
 /// A member without them would drop its share of the clients, or admit those that are not listed.
 /// A pool's first member has no other to serve in its place, and joins all the same.
 pub fn member_has_its_security_rules(write: &Write<'_>) -> Vec<Violation> {
-    if write.missing_destinations.is_empty() {
+    if write.nsg_gaps.destinations.is_empty() {
         return Vec::new();
     }
     each_published(write, |lb, service| {
@@ -39,8 +39,27 @@ pub fn member_has_its_security_rules(write: &Write<'_>) -> Vec<Violation> {
         let has_members = (pools(old).filter_map(|it| lb.pool(it))).any(|it| !azure.is_empty(it));
         let before = members(azure, old);
         let after = members(write.after(), write.entries_after(lb.id(), service_id)?);
-        let is_missing = |it: &IpAddr| write.missing_destinations.contains(&(service_id, *it));
+        let is_missing = |it: &IpAddr| write.nsg_gaps.destinations.contains(&(service_id, *it));
         (has_members && after.difference(&before).any(is_missing)).then_some(Loss::SecurityRules)
+    })
+}
+
+/// A rule that is new, or returns after drift, waits until the NSGs have been narrowed.
+pub fn rule_admits_only_its_sources(write: &Write<'_>) -> Vec<Violation> {
+    if write.nsg_gaps.too_open.is_empty() {
+        return Vec::new();
+    }
+    each_published(write, |lb, service| {
+        let service_id = service.service_id();
+        let old = write.topology.entries_on(lb.id(), service_id);
+        let is_new = |rule: &Rule| {
+            !old.into_iter().flat_map(|it| &it.rules).any(|it| {
+                (&it.id, &it.frontend, it.backend_port, it.floating)
+                    == (&rule.id, &rule.frontend, rule.backend_port, rule.floating)
+            })
+        };
+        let adds_rule = (write.entries_after(lb.id(), service_id)?.rules.iter()).any(is_new);
+        (adds_rule && write.nsg_gaps.too_open.contains(&service_id)).then_some(Loss::Sources)
     })
 }
 
@@ -87,7 +106,9 @@ fn lost_by_edit(write: &Write<'_>, service: &Service, old: &Path<'_>) -> Option<
     })?;
     let lb = write.after().load_balancer(id)?;
     let frontend = lb.frontends.iter().find(|it| it.id == wanted.frontend.id)?;
-    let rules = &write.entries_after(id, service_id)?.rules;
+    // Its step may only add the pool that its next rules will use.
+    let is_edited = |it: &&Entries| Some(*it) != write.topology.entries_on(id, service_id);
+    let rules = &write.entries_after(id, service_id).filter(is_edited)?.rules;
     let new = Path::by(
         rules,
         write.topology,
@@ -111,8 +132,39 @@ fn lost_by_edit(write: &Write<'_>, service: &Service, old: &Path<'_>) -> Option<
         {
             return Some(Loss::Pods);
         }
+        if let Some(address) = shut_out_member(write.topology, service, old.rule, new.rule)
+            && !worked.is_empty()
+        {
+            return Some(Loss::NonNodeMember(address));
+        }
         let blocks = (new.blocks.keys()).map(|(block, flow)| format!("for {flow}, {block}"));
         (!worked.is_empty() && new.backends.is_empty()).then(|| Loss::Port(blocks.collect()))
+    })
+}
+
+/// A member that is no Node, and to which the new rule would send a NodePort that is open on Nodes alone.
+fn shut_out_member(
+    topology: &Topology<'_>,
+    service: &Service,
+    old: &Rule,
+    new: &Rule,
+) -> Option<IpAddr> {
+    let is_as_before = !old.floating && old.pools == new.pools;
+    if new.floating || is_as_before || topology.settings.forces_release {
+        return None;
+    }
+    let groups = topology.azure.security_groups.values();
+    let opening = Vec::from_iter(groups.flat_map(|it| &it.rules).filter(|it| {
+        it.id.service_id() == Some(service.service_id())
+            && it.allows
+            && !it.is_for_probes()
+            && it.port() == Some(new.backend_port)
+    }));
+    let mut members = (new.pools.iter()).flat_map(|pool| topology.azure.addresses_in(pool));
+    members.find(|address| {
+        !opening.is_empty()
+            && !opening.iter().any(|it| it.has_address(*address))
+            && !topology.machines.iter().any(|it| it.has_address(*address))
     })
 }
 

@@ -48,6 +48,12 @@ pub fn narrowed(service: &Service, mut rules: Vec<SecurityRule>) -> Vec<Security
     rules
 }
 
+/// Whether the old rules admit clients that are not listed, or lack a deny rule that the new ones have.
+pub fn shuts_out_more(service: &Service, old: &[SecurityRule], new: &[SecurityRule]) -> bool {
+    let is_new_deny = |rule: &SecurityRule| !rule.allows && old.iter().all(|it| it.id != rule.id);
+    new.iter().any(is_new_deny) || narrowed(service, old.to_vec()) != old
+}
+
 fn for_tag(service: &Service, rule: &SecurityRule, tag: AddressPrefix) -> Option<SecurityRule> {
     let (port, to) = (rule.port()?, rule.destinations.first()?);
     let name =

@@ -73,8 +73,14 @@ impl<'a> Scheduler<'_, 'a> {
                 "The edit is not applied, because its NSG rules do not cover each node of its new backend pool yet.",
                 "Fix what keeps masterlb from writing the NSG.",
             ),
+            Loss::NonNodeMember(address) => Code::BlockedBySecurityGroup.because(
+                format!(
+                    "Its rules stay as they are: the new ones would send clients to a NodePort on {address}, which is in the backend pool but is no Node, so the NSG stays closed for it."
+                ),
+                "Take that machine out of the backend pool, or make it a Node again.",
+            ),
             // The write that these wait for is under way, or has a finding of its own.
-            Loss::Tracking | Loss::PublicIp | Loss::LinkedFrontend | Loss::SingleLoadBalancer => {
+            Loss::Sources | Loss::Tracking | Loss::PublicIp | Loss::LinkedFrontend | Loss::SingleLoadBalancer => {
                 return;
             }
         };

@@ -33,7 +33,7 @@ pub fn schedule<'a>(
         round,
         desired,
         steps: &diff.steps,
-        invariants: Invariants::new(desired, &diff.missing_destinations),
+        invariants: Invariants::new(desired, &diff.nsg_gaps),
         reshuffled: BTreeSet::new(),
         blocked: Vec::new(),
     };

@@ -4,14 +4,12 @@ mod drain_records;
 
 use super::Diff;
 use crate::model::address_record::AddressRecord;
-use crate::model::arm::{Entry, SecurityGroup};
+use crate::model::arm::Entry;
 use crate::model::{ResourceId, ServiceId};
 use crate::network::outbound::unused_outbound_names;
 use crate::network::{Entries, Path};
 use crate::plan::desired::{DesiredService, FamilyFrontend, Goal, PoolPlan, last_frontend_kept};
 use crate::plan::failed::{fallback_entries, is_outbound_suspected};
-use crate::plan::nsg_rules::existing::rules_of;
-use crate::plan::nsg_rules::narrowing::narrowed;
 use crate::plan::step::{Cause, Edit, Kind, Need, Step};
 
 impl<'a> Diff<'a> {
@@ -63,27 +61,12 @@ impl<'a> Diff<'a> {
             }
             new_paths.extend(parts.into_iter().cloned().map(Need::AtRest));
         }
-        new_paths.extend(self.narrowings(target));
         // Traffic moves to a pool only once that has members, so the pool comes first and alone.
         let step = match new_pools.pop() {
             Some(pool) => Step::new(lb, Cause::Service(service_id), pool).with(new_pools),
             None => (self.set_entries(lb, service_id, target.entries.clone())).needing(new_paths),
         };
         Some(step.needing(needs))
-    }
-
-    /// A rule that returns must not let in clients that an NSG has yet to shut out.
-    fn narrowings(&self, target: &DesiredService<'a>) -> Vec<Need> {
-        let (service, service_id) = (target.service, target.service_id);
-        if service.ingress.is_empty() || target.intent.sources.is_empty() {
-            return Vec::new();
-        }
-        let is_to_be_narrowed = |group: &&SecurityGroup| {
-            let old = rules_of(self.topology, group, service_id);
-            old.is_empty() || narrowed(service, old.clone()) != old
-        };
-        let groups = self.topology.security_groups().filter(is_to_be_narrowed);
-        groups.map(|it| Need::AtRest(it.id().clone())).collect()
     }
 
     /// For a frontend whose traffic has members to go to now: the NSGs and members of its new path.

@@ -72,7 +72,10 @@ impl<'a> Diff<'a> {
                 continue;
             }
             let gained = joining_nodes::only_gain(old, &new);
-            (self.missing_destinations).extend(gained.into_iter().map(|it| (service_id, it)));
+            (self.nsg_gaps.destinations).extend(gained.into_iter().map(|it| (service_id, it)));
+            if matches!(goal, Goal::Serve(it) if narrowing::shuts_out_more(it.service, old, &new)) {
+                self.nsg_gaps.too_open.insert(service_id);
+            }
             let edit = Edit::SecurityRules(new);
             let step = Step::new(nsg.group.id(), Cause::Service(service_id), edit)
                 .with(leaves_shared.then_some(Edit::LeaveSharedRules));

@@ -34,6 +34,12 @@ impl Nsg<'_> {
             .entries_of(target.service_id)
             .iter()
             .flat_map(|(_, it)| &it.rules);
+        // A floating rule's security rules name no member, and so are open on every one.
+        let floating = old_rules.clone().filter(|it| it.floating);
+        let is_floated_to = |address: IpAddr| {
+            let mut pools = floating.clone().flat_map(|rule| &rule.pools);
+            pools.any(|pool| topology.azure.addresses_in(pool).any(|it| it == address))
+        };
         let old_pools = old_rules
             .flat_map(|rule| &rule.pools)
             .filter(|pool| target.frontend_for(pool).is_none());
@@ -66,11 +72,11 @@ impl Nsg<'_> {
                 family == Some(Family::of(**address))
                     && old.iter().any(|it| it.has_address(**address))
             };
-            let is_awaited = |address: &&IpAddr| {
+            let has_clients = |address: &&IpAddr| {
                 family == Some(Family::of(**address))
-                    && self.topology.is_awaited_instance(**address)
+                    && (topology.is_awaited_instance(**address) || is_floated_to(**address))
             };
-            let kept = non_node_members().filter(|it| was_open(it) || is_awaited(it));
+            let kept = non_node_members().filter(|it| was_open(it) || has_clients(it));
             rule.add_destinations(kept.chain(still_reached.iter().filter(was_open)).copied());
             if new.iter().all(|other| other.id != rule.id) {
                 new.push(rule);
@@ -109,11 +115,13 @@ impl Nsg<'_> {
 }
 
 /// The addresses of nodes whose membership is being written. A join may yet land, or a leave fail.
+/// The Floating IP commands leave membership to a controller, which may be adding any node.
 fn may_become_members<'a>(
     topology: &'a Topology<'_>,
     target: &'a DesiredService<'_>,
 ) -> impl Iterator<Item = IpAddr> {
-    let is_running = |id| topology.snapshot.in_flight.contains_key(id);
+    let is_running =
+        |id| topology.settings.api_only || topology.snapshot.in_flight.contains_key(id);
     target.family_frontends.iter().flat_map(move |it| {
         let machines = topology.machines.iter();
         machines
