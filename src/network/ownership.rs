@@ -405,7 +405,8 @@ pub fn stock_can_serve(service: &Service) -> bool {
     service.is_load_balancer && (service.class.is_none() || service.was_given_our_class())
 }
 
-/// A private address is static, and not asked for, only where it was taken over.
+/// A private address that nobody asked for is static, or on a frontend of another name, only where
+/// it was taken over.
 fn heirs(snapshot: &Snapshot) -> BTreeSet<ServiceId> {
     let Snapshot {
         azure,
@@ -432,8 +433,6 @@ fn heirs(snapshot: &Snapshot) -> BTreeSet<ServiceId> {
         .values()
         .filter_map(|it| it.resource.tag(MADE_FOR_TAG));
     let private = azure.all_load_balancers().flat_map(|lb| {
-        let is_unasked =
-            |probe: &&Probe| AddressRecord::read(probe).is_some_and(|it| !it.is_requested);
         let is_static = |service_id: &ServiceId| {
             let mut rules = lb
                 .rules
@@ -441,11 +440,11 @@ fn heirs(snapshot: &Snapshot) -> BTreeSet<ServiceId> {
                 .filter(|rule| service_id_of(*rule) == Some(*service_id));
             rules.any(|rule| lb.frontend_of(rule).is_some_and(|it| it.is_static))
         };
-        lb.probes
-            .iter()
-            .filter(is_unasked)
-            .filter_map(service_id_of)
-            .filter(is_static)
+        let is_inherited = move |probe: &Probe| {
+            let record = AddressRecord::read(probe).filter(|it| !it.is_requested)?;
+            service_id_of(probe).filter(|it| !record.frontends.is_empty() || is_static(it))
+        };
+        lb.probes.iter().filter_map(is_inherited)
     });
     tags.filter_map(ServiceId::of_name)
         .chain(private)

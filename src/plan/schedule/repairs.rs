@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::Scheduler;
-use crate::model::arm::{LoadBalancer, Resource};
+use crate::model::arm::{LoadBalancer, Pool, Resource};
 use crate::model::{AzureWrite, ServiceId, intent};
 use crate::plan::desired::PoolPlan;
 use crate::plan::draft::Draft;
@@ -36,7 +36,8 @@ impl<'a> Scheduler<'_, 'a> {
         waits
     }
 
-    /// Our own Failed public IPs on it, and the Failed NICs of the nodes in any of its pools.
+    /// Our own Failed public IPs on it, and the Failed NICs in those of its pools that have a node. A
+    /// former node's is among them, which masterlb's own write may have left so.
     fn repairable(&self, lb: &LoadBalancer) -> Vec<&'a Resource> {
         let (topology, ownership) = (self.topology, &self.topology.ownership);
         let is_paused = |service_id| ownership.service(service_id).is_some_and(intent::is_paused);
@@ -49,12 +50,16 @@ impl<'a> Scheduler<'_, 'a> {
                         .is_some_and(|it| !is_paused(it))
             })
             .map(|public_ip| &public_ip.resource);
-        let nics = (topology
-            .machines
-            .iter()
-            .flat_map(|it| topology.nics_of(it.vm)))
-        .filter(|nic| !nic.is_instance() && lb.pools.iter().any(|pool| nic.is_in(&pool.id)))
-        .map(|nic| &nic.resource);
+        let is_the_clusters = |pool: &&Pool| {
+            let mut nics = (topology.machines.iter()).flat_map(|it| topology.nics_of(it.vm));
+            nics.any(|nic| nic.is_in(&pool.id))
+        };
+        let pools = Vec::from_iter(lb.pools.iter().filter(is_the_clusters));
+        let nics = (topology.azure.nics.values())
+            .filter(|nic| {
+                nic.id().scale_set().is_none() && pools.iter().any(|it| nic.is_in(&it.id))
+            })
+            .map(|nic| &nic.resource);
         public_ips
             .chain(nics)
             .filter(|it| it.has_failed())
