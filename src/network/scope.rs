@@ -226,7 +226,8 @@ fn our_pools<'a>(
     })
 }
 
-/// Whether a Standard load balancer has rules or an address record of ours for a Service that is gone.
+/// Whether a Standard load balancer has a private frontend, or rules or an address record of ours,
+/// for a Service that is gone.
 fn has_vanished_service(snapshot: &Snapshot) -> bool {
     let Snapshot { cluster, azure, .. } = snapshot;
     let is_ours = |probe: &&Probe| {
@@ -242,7 +243,9 @@ fn has_vanished_service(snapshot: &Snapshot) -> bool {
     let pools = our_pools(cluster, azure).filter(|(lb, _)| lb.sku == Sku::Standard);
     let rules = pools.flat_map(|(lb, pool)| lb.rules_on(&pool.id));
     let present = BTreeSet::from_iter(cluster.services.iter().map(Service::service_id));
+    let private = (standard().flat_map(|lb| &lb.frontends)).filter(|it| it.subnet.is_some());
     (records.filter_map(service_id_of))
+        .chain(private.filter_map(service_id_of))
         .chain(rules.filter_map(service_id_of))
         .any(|service_id| !present.contains(&service_id))
 }

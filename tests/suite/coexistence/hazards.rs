@@ -196,3 +196,19 @@ async fn a_service_with_more_ports_than_a_nic_takes_holds_up_no_other() {
     );
     world.assert_served("web");
 }
+
+#[tokio::test]
+async fn no_command_deletes_an_orphaned_rule_that_is_a_nodes_only_egress() {
+    for (egress, is_safe) in [(Egress::Default, false), (Egress::NatGateway, true)] {
+        let layout = Layout::default().with_egress(egress);
+        let world = served_by_a_worker(layout, service("web", &[80])).await;
+        crate::promises::restores::vanish(&world, "web");
+        let report = world.audit().await;
+        let orphans = report
+            .findings
+            .iter()
+            .filter(|it| it.code == Code::OrphanedResource);
+        let commands = Vec::from_iter(orphans.map(|it| it.commands.len()));
+        assert_eq!(commands, [usize::from(is_safe); 2], "{report:#?}");
+    }
+}
