@@ -152,7 +152,11 @@ pub enum InvalidId {
 /// Refuses whatever could make a URL built from the segment name another resource.
 fn check_segment(segment: &str) -> Result<(), InvalidId> {
     let allowed = |c: char| matches!(c, '_' | '-' | '.' | '(' | ')') || c.is_alphanumeric();
-    if segment.len() <= 260 && segment.chars().all(allowed) && segment.chars().any(|c| c != '.') {
+    // Nearly every name is of these, and bytes are much quicker to check than characters.
+    let is_plain = |it: u8| it.is_ascii_alphanumeric() | (it == b'-') | (it == b'.');
+    let is_allowed =
+        segment.bytes().fold(true, |all, it| all & is_plain(it)) || segment.chars().all(allowed);
+    if segment.len() <= 260 && is_allowed && segment.bytes().any(|it| it != b'.') {
         Ok(())
     } else {
         Err(InvalidId::Name(segment.to_owned()))

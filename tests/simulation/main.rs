@@ -14,7 +14,7 @@ mod world;
 #[allow(dead_code)]
 #[path = "../suite/support"]
 mod support {
-    pub mod connectivity;
+    pub mod checker;
     pub mod judge;
     pub mod roles;
     pub mod trace;
@@ -29,7 +29,6 @@ use play::play;
 use serde::de::DeserializeOwned;
 
 // A history spends much of its time making and dropping JSON.
-#[cfg(not(debug_assertions))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -68,12 +67,12 @@ fn histories_that_need_an_invariant_keep_the_promises() {
 }
 
 fn assert_all_pass(folder: &str) {
-    let play = |(name, history)| {
-        let outcome = play(&history, None);
+    let play = |(name, history): &(String, History)| {
+        let outcome = play(history, None);
         let journal = outcome.journal.join("\n");
         Some(format!("{journal}\n{name} fails: {}", outcome.failure?))
     };
-    let failures = Vec::from_iter(kept(folder).into_iter().filter_map(play));
+    let failures = search::on_every_core(kept(folder).iter(), play);
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 

@@ -4,6 +4,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use masterlb::cli::text::render;
 use masterlb::cluster::Cluster;
 use masterlb::model::Mode;
 use tokio::sync::watch;
@@ -22,6 +23,7 @@ const LONGEST_HISTORY: Duration = Duration::from_secs(6 * 3600);
 const AFTERMATH: Duration = Duration::from_secs(50);
 const RESTART: Duration = Duration::from_secs(3);
 
+#[derive(Default)]
 pub struct Outcome {
     pub failure: Option<String>,
     pub journal: Vec<String>,
@@ -44,7 +46,7 @@ pub fn play(history: &History, switched_off: Option<Safeguard>) -> Outcome {
             biased;
             _ = failure.wait_for(Option::is_some) => {}
             () = sleep(LONGEST_HISTORY) => world.judge(Err("Livelock: the history does not end".into())),
-() = play.all(history) => {}
+            () = play.all(history) => {}
         }
         let (failure, writes) = (world.failure.borrow().clone(), world.facts().writes);
         let faults = world.facts().faulted_calls;
@@ -166,7 +168,9 @@ impl Play {
         let flags = self.flags;
         if matches!(command, Command::Release | Command::Purge) {
             (self.controller, self.others) = (JoinSet::new(), JoinSet::new());
+            self.world.note_release();
             process.run(command, flags).await;
+            self.world.note_release();
             self.restart(flags);
         } else {
             (self.others).spawn(async move { process.run(command, flags).await });
@@ -197,6 +201,12 @@ impl Play {
             }
             self.most_passes = self.most_passes.max(pass);
             verdict = check(&world, self.flags);
+            if world.facts().ledger.has_abandoned_entries() {
+                let report = self.process("audit", false).audit(self.flags).await;
+                if world.delete_abandoned(&report) {
+                    verdict = Err("Promise 14: a remedy does nothing".into());
+                }
+            }
             if verdict.is_ok() && world.facts().writes == writes {
                 self.process("reconcile", true).reconcile(self.flags).await;
             }
@@ -205,7 +215,9 @@ impl Play {
             }
             verdict = verdict.and(Err("Promise 6: the writes do not end".into()));
         }
-        world.note(self.process("audit", false).explain(self.flags).await);
+        world.note(render(
+            &self.process("audit", false).audit(self.flags).await,
+        ));
         world.judge(verdict);
     }
 

@@ -6,8 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::FutureExt;
+use masterlb::audit::Report;
 use masterlb::audit::report::ChangeReport;
 use masterlb::azure::{Arm, Connection};
+use masterlb::cli::text::render;
 use masterlb::config::CloudConfig;
 use masterlb::controller::{Controller, Election, Metrics};
 use masterlb::fence::Fence;
@@ -143,16 +145,15 @@ impl Process {
         self.converge(self.settings(flags)).await;
     }
 
-    /// The dry run's report, as its user reads it.
-    pub async fn explain(self: &Arc<Self>, flags: Flags) -> String {
-        masterlb::cli::text::render(&self.reconciler(self.settings(flags)).audit().await)
+    pub async fn audit(self: &Arc<Self>, flags: Flags) -> Report {
+        self.reconciler(self.settings(flags)).audit().await
     }
 
     /// Does what `cli` does for the command.
     pub async fn run(self: &Arc<Self>, command: Command, flags: Flags) {
         let mut settings = self.settings(Flags::default());
         match command {
-            Command::DryRun => return self.live(self.explain(flags)).await,
+            Command::DryRun => return self.live(async { render(&self.audit(flags).await) }).await,
             Command::Release => settings.release = Some(Release::HandBack),
             Command::Purge => settings.release = Some(Release::Purge),
             Command::EnableFloatingIp => {

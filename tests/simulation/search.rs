@@ -1,12 +1,13 @@
 //! Plays the histories of many seeds on every core, and tells of those that fail.
 
 use std::ops::Range;
+use std::panic::catch_unwind;
 use std::sync::Mutex;
-use std::{fmt, thread};
+use std::{fmt, iter, thread};
 
 use crate::generate::Drawn;
 use crate::history::{History, Safeguard};
-use crate::play::play;
+use crate::play::{Outcome, play};
 
 #[derive(Default)]
 pub struct Tally {
@@ -36,30 +37,45 @@ impl fmt::Display for Tally {
 }
 
 pub fn search(seeds: Range<u64>, switched_off: Option<Safeguard>) -> Tally {
-    let (seeds, tally) = (Mutex::new(seeds), Mutex::new(Tally::default()));
-    let next = || seeds.lock().unwrap().next();
-    let work = || {
-        while let Some(seed) = next() {
-            let outcome = play(&Drawn::from_seed(seed).history(), switched_off);
-            let tally = &mut *tally.lock().unwrap();
-            tally.histories += 1;
-            tally.writes += outcome.writes;
-            tally.faults += outcome.faults;
-            tally.most_passes = tally.most_passes.max(outcome.passes);
-            if let Some(failure) = outcome.failure {
-                println!("seed {seed}: {failure}");
-                tally.failures.push((seed, failure));
-            }
-        }
-    };
-    thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(work);
-        }
+    let tally = Mutex::new(Tally::default());
+    let mut failures = on_every_core(seeds, |seed| {
+        let outcome = catch_unwind(|| play(&Drawn::from_seed(seed).history(), switched_off));
+        let outcome = outcome.unwrap_or_else(|_| Outcome {
+            failure: Some("Panic: in the simulation".into()),
+            ..Outcome::default()
+        });
+        let tally = &mut *tally.lock().unwrap();
+        tally.histories += 1;
+        tally.writes += outcome.writes;
+        tally.faults += outcome.faults;
+        tally.most_passes = tally.most_passes.max(outcome.passes);
+        let failure = outcome.failure?;
+        println!("seed {seed}: {failure}");
+        Some((seed, failure))
     });
-    let mut tally = tally.into_inner().unwrap();
-    tally.failures.sort();
-    tally
+    failures.sort();
+    Tally {
+        failures,
+        ..tally.into_inner().unwrap()
+    }
+}
+
+/// What `work` finds, in no particular order.
+pub fn on_every_core<I, T: Send>(
+    items: impl Iterator<Item = I> + Send,
+    work: impl Fn(I) -> Option<T> + Sync,
+) -> Vec<T> {
+    let items = Mutex::new(items);
+    let next = || items.lock().unwrap().next();
+    let worker = || Vec::from_iter(iter::from_fn(next).filter_map(&work));
+    thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let workers = Vec::from_iter((0..cores).map(|_| scope.spawn(worker)));
+        workers
+            .into_iter()
+            .flat_map(|it| it.join().unwrap())
+            .collect()
+    })
 }
 
 pub fn explain(seed: u64, failure: &str, tries: usize, switched_off: Option<Safeguard>) {

@@ -84,6 +84,11 @@ impl Resource {
 }
 
 impl State {
+    /// Whether one is a copy of the other, with no resource written since.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.resources, &other.resources) && self.upper_case == other.upper_case
+    }
+
     pub(super) fn all(&self) -> impl Iterator<Item = (&String, &Stored)> {
         self.resources.iter()
     }

@@ -1,14 +1,13 @@
 //! Promises 2 and 3: the ways in, to the API and to SSH, and each machine's egress.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use masterlb::mock::State;
 
 use super::entries::text;
 use super::{AzureWrite, Ledger, Verdict, require};
-use crate::support::connectivity::Endpoint;
-use crate::support::trace::{Network, Protocol, client_for};
+use crate::support::checker::connectivity::Endpoint;
+use crate::support::trace::Network;
 use crate::world::{Hosts, World};
 
 /// An agent's report counts for this long, even if its master has been wiped since.
@@ -16,14 +15,8 @@ const REPORT_LASTS: Duration = Duration::from_secs(40);
 
 impl Endpoint {
     /// The VMs that take a new connection, and those that drop it.
-    fn connect(&self, network: &Network, hosts: &Hosts) -> [BTreeSet<String>; 2] {
-        let packets = network.trace(
-            client_for(&self.address),
-            &self.address,
-            Protocol::Tcp,
-            self.port,
-        );
-        let packets = packets.unwrap_or_default();
+    fn connect(&self, network: &Network, hosts: &Hosts) -> [Vec<String>; 2] {
+        let packets = self.deliveries(network);
         [true, false].map(|takes| {
             let those = packets.iter().filter(|packet| hosts.takes(packet) == takes);
             those.map(|packet| packet.vm.clone()).collect()
@@ -47,20 +40,27 @@ impl Ledger {
         })
     }
 
-    fn check_endpoints(&self, before: (&Network, &Hosts), after: (&Network, &Hosts)) -> Verdict {
+    pub(super) fn check_endpoints(
+        &self,
+        before: (&Network, &Hosts),
+        after: (&Network, &Hosts),
+    ) -> Verdict {
         self.endpoints.iter().try_for_each(|endpoint| {
             let ([old, _], [new, _]) = (
                 endpoint.connect(before.0, before.1),
                 endpoint.connect(after.0, after.1),
             );
-            require(old.is_subset(&new), || {
-                format!("Promise 2: {endpoint:?} reached {old:?}, and now {new:?}")
-            })
+            endpoint.check(&old, &new)
         })
     }
 }
 
 impl World {
+    pub(super) fn has_vm(&self, state: &State, name: &str) -> bool {
+        let mut machines = self.layout().machines().into_iter();
+        machines.any(|it| it.name == name && state.get(&it.vm_id).is_some())
+    }
+
     pub(super) fn check_connectivity(
         &self,
         write: &AzureWrite<'_>,
@@ -88,12 +88,7 @@ impl World {
         if !(is_switch && is_misled) {
             ledger.check_endpoints((before, hosts), (after, hosts))?;
         }
-        let machines = self.layout().machines();
-        let exists = |name: &str| {
-            machines
-                .iter()
-                .any(|it| it.name == name && write.before.get(&it.vm_id).is_some())
-        };
+        let exists = |name: &str| self.has_vm(write.before, name);
         // What a Failed load balancer shows may never have been in effect, so it may be put back as it was.
         let is_put_back = || {
             let earlier = ledger

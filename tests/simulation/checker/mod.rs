@@ -1,9 +1,11 @@
 //! Holds masterlb to its promises. It knows only the mock's state, the cluster's objects and who
 //! wrote what. It shares no code with the product, and goes by none of the product's marks.
+//! The checks that need no history are the suite's too, in `support::checker`.
 //!
 //! No write can be made conditional on another resource. So harm is excused when it comes of a
 //! change that the writer cannot have seen yet, and only then.
 
+mod conditions;
 mod connectivity;
 pub mod entries;
 mod order;
@@ -11,6 +13,7 @@ mod orphans;
 mod ownership;
 mod pauses;
 mod refusals;
+mod remedies;
 mod rest;
 mod services;
 
@@ -24,7 +27,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::process::Process;
-use crate::support::connectivity::{Endpoint, OriginalEgress, endpoints};
+use crate::support::checker::connectivity::{Endpoint, OriginalEgress, endpoints};
+use crate::support::checker::foreign::check_condition;
+use crate::support::checker::{Verdict, require};
 use crate::support::trace::Network;
 use crate::world::World;
 
@@ -33,8 +38,6 @@ pub const STOCK_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 
 /// The longest that a cache or a list stands still, and a write that rests on it stays on its way.
 const OLDEST_VIEW: Duration = Duration::from_secs(200);
-
-pub type Verdict = Result<(), String>;
 
 /// The moments as of which a writer knew the world.
 #[derive(Clone, Copy)]
@@ -90,6 +93,8 @@ pub struct Ledger {
     /// When a write last arrived after its sender had given up on it.
     late_write_at: Option<Instant>,
     nodes_changed_at: Option<Instant>,
+    /// By name: when a node's drain last ended, or the drained node went.
+    drained_until: BTreeMap<String, Instant>,
     /// When a pause last began or ended.
     paused_at: Option<Instant>,
     /// By the Service's name.
@@ -109,7 +114,9 @@ pub struct Ledger {
 
     /// Whether entries with no mark of masterlb's have ever been made for a Service.
     has_unmarked: bool,
-    /// The UIDs, as names begin with them, of Services that were torn away from unmarked entries.
+    /// The UIDs, as names begin with them, of the Services that those were made for.
+    unmarked: BTreeSet<String>,
+    /// Those of them that went past their finalizer.
     abandoned: BTreeSet<String>,
     /// The addresses of Services that have vanished, by name.
     orphans: BTreeMap<String, orphans::Orphan>,
@@ -176,9 +183,32 @@ impl Ledger {
     }
 
     pub fn note_force_delete(&mut self, service: &Value) {
-        let is_stocks = self.has_unmarked && service["spec"]["loadBalancerClass"].is_null();
-        self.abandoned
-            .extend(is_stocks.then(|| entries::uid_in_names(service)));
+        (self.abandoned).extend(self.unmarked.take(&entries::uid_in_names(service)));
+    }
+
+    /// The stock provider has served the Service, or `release` hands it back.
+    pub fn note_unmarked(&mut self, service: &Value) {
+        self.unmarked.insert(entries::uid_in_names(service));
+    }
+
+    /// With the stock provider's Service deleted by hand, its load balancer is left to masterlb.
+    pub fn note_clean_up(&mut self) {
+        self.note_disturbance();
+        if !self
+            .stocks
+            .iter()
+            .any(|it| self.unmarked.iter().any(|uid| it.contains(uid)))
+        {
+            self.ours.append(&mut self.stocks);
+        }
+    }
+
+    pub fn has_abandoned_entries(&self) -> bool {
+        !self.abandoned.is_empty()
+    }
+
+    pub fn is_abandoned(&self, id: &str) -> bool {
+        self.abandoned.iter().any(|uid| id.contains(uid))
     }
 
     pub fn note_eviction(&mut self, masters_were_serving: bool) {
@@ -193,7 +223,9 @@ impl Ledger {
         self.orphans.retain(|_, orphan| !orphan.is_private());
     }
 
-    pub fn note_node_change(&mut self) {
+    /// `drained` are the nodes that were so until this change.
+    pub fn note_node_change(&mut self, drained: Vec<String>) {
+        (self.drained_until).extend(drained.into_iter().map(|it| (it, Instant::now())));
         self.nodes_changed_at = Some(Instant::now());
     }
 
@@ -229,13 +261,7 @@ impl World {
     pub fn check_azure_write(&self, writer: &Process, write: &AzureWrite<'_>) -> Verdict {
         self.check_any_write(writer)?;
         let call = write.call;
-        let is_conditional = match write.old {
-            Some(_) => call.if_match.as_deref().is_some_and(|etag| etag != "*"),
-            None => call.if_none_match.is_some(),
-        };
-        require(is_conditional, || {
-            format!("Promise 5: {call} has no condition")
-        })?;
+        check_condition(call, write.old.is_some())?;
         (self.facts().ledger.written_at).insert(write.basis.writer, Instant::now());
         self.check_pauses(write)?;
         let is_for_drained_node = self.layout().machines().iter().any(|it| {
@@ -243,19 +269,15 @@ impl World {
                 .iter()
                 .any(|id| id.eq_ignore_ascii_case(&call.path))
                 && (self.is_to_be_drained(&it.name)
-                    || self.facts().ledger.nodes_changed_at >= Some(write.basis.round))
+                    || self.facts().ledger.drained_until.get(&it.name) >= Some(&write.basis.round))
         });
         let removes = self
             .facts()
             .ledger
             .check_ownership(write, is_for_drained_node)?;
         self.facts().ledger.check_orphans_stay(write)?;
-        let (before, after) = (Network::read(write.before), Network::read(write.after));
+        let (before, after) = (self.network(write.before), self.network(write.after));
         self.check_connectivity(write, &before, &after)?;
         self.check_services(write, &before, &after, removes)
     }
-}
-
-fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Verdict {
-    if holds { Ok(()) } else { Err(otherwise()) }
 }

@@ -11,6 +11,7 @@ use super::services::name;
 use super::{AzureWrite, FINALIZER, Ledger, Verdict, require};
 use crate::history::{Kind, Spec, Trait};
 use crate::process::ORPHAN_GRACE;
+use crate::support::checker::addresses::{is_in, is_in_resource};
 use crate::support::judge::addresses;
 
 /// The grace counts from the start of the round that notices, which slow reads may draw out.
@@ -102,17 +103,4 @@ impl Ledger {
             )
         })
     }
-}
-
-fn is_in(state: &State, collection: &str, address: &str) -> bool {
-    (state.list(collection).into_iter()).any(|it| is_in_resource(Some(&it), address))
-}
-
-/// Whether a public IP or a load balancer that is not being deleted holds the address.
-fn is_in_resource(resource: Option<&Value>, address: &str) -> bool {
-    let properties = &resource.unwrap_or(&Value::Null)["properties"];
-    let mut frontends = items(&properties["frontendIPConfigurations"]).iter();
-    properties["provisioningState"] != "Deleting"
-        && (properties["ipAddress"] == address
-            || frontends.any(|it| it["properties"]["privateIPAddress"] == address))
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::entries::{self, MEMBER_OF, THEIRS, items, short, text};
 use super::{AzureWrite, Ledger, require};
+use crate::support::checker::foreign::check_kept;
 
 impl Ledger {
     /// Also takes note of what the write made, and says whether it removed anything.
@@ -24,18 +25,13 @@ impl Ledger {
             })?;
             self.ours.insert(key.clone());
         }
-        let mut removes = false;
-        for (key, old) in before
-            .iter()
-            .filter(|(key, old)| after.get(*key) != Some(old))
-        {
-            let new = after.get(key);
-            removes |= new.is_none();
+        check_kept(&before, &after, |key, old, new| {
             let goes_with_its_resource = after.is_empty() && key.contains("/tags/");
-            require(
-                self.is_ours(key) || goes_with_its_resource || self.is_requested_switch(old, new),
-                || format!("Promise 1: {} was {old}, and is now {new:?}", short(key)),
-            )?;
+            self.is_ours(key) || goes_with_its_resource || self.is_requested_switch(old, new)
+        })?;
+        let mut removes = false;
+        for key in before.keys().filter(|key| !after.contains_key(*key)) {
+            removes = true;
             if let Some((_, pool)) = key.split_once(MEMBER_OF) {
                 // A drained node leaves the stock provider's Services. That they stay up is checked apart.
                 let is_drained =

@@ -16,7 +16,7 @@ use crate::world::{World, shown};
 impl World {
     pub fn check_rest(&self, flags: Flags) -> Verdict {
         let state = self.mock.state();
-        let network = Network::read(&state);
+        let network = self.network(&state);
         let of_nodes = self.network_of_nodes();
         let services = Vec::from_iter(self.cluster.services().into_iter().map(shown));
         {
@@ -45,6 +45,7 @@ impl World {
                 _ if is_stocks => false,
                 kind => kind == Kind::Exposed || flags.mode == Mode::Owner || has(FINALIZER),
             };
+            self.check_conditions(&of_nodes, service, is_ours)?;
             let is_owed = {
                 let ledger = &self.facts().ledger;
                 is_stocks && ledger.is_return_owed && ledger.is_stock_made(name)
@@ -190,7 +191,7 @@ impl World {
             .any(|it| key.ends_with(it));
             (ledger.has_unmarked
                 && (is_stock_pool || (needs_outbound_rule && key.contains("-outbound"))))
-                || ledger.abandoned.iter().any(|uid| key.contains(uid))
+                || ledger.is_abandoned(key)
         };
         let holds_unmarked = |key: &str| {
             let resource = key.split("/tags/").next().unwrap_or(key);

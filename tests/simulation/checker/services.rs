@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::entries::{items, text};
 use super::{AzureWrite, Basis, FINALIZER, Verdict, require};
 use crate::history::Kind;
+use crate::support::checker::addresses::{check_not_released, check_published};
 use crate::support::judge::{addresses, served_from};
 use crate::support::trace::{CLIENT, Network, client_for};
 use crate::world::{PERMITTED_CLIENT, World, is_paused_service, shown};
@@ -22,12 +23,7 @@ impl World {
             let name = name(&service);
             let released = write.old.as_ref().filter(|_| write.call.method == "DELETE");
             let released = released.map(|ip| text(&ip["properties"], "ipAddress"));
-            require(
-                !addresses(&service)
-                    .iter()
-                    .any(|it| Some(it.as_str()) == released),
-                || format!("Promise 7: {released:?} is released while {name} shows it"),
-            )?;
+            check_not_released(&service, |it| Some(it) == released)?;
             if self.must_stay_up(&service, write, removes) {
                 let (old, new) = (reached(before, &service), reached(after, &service));
                 let had_a_node = old
@@ -112,10 +108,8 @@ impl World {
         )?;
         let path = reached(&self.network_of_nodes(), &after);
         let is_misled = ledger.was_disturbed(basis) || ledger.nodes_changed_at >= Some(basis.cache);
-        require(
-            path.is_ok() || is_misled || self.reaches_one_node(&after),
-            || format!("Promise 7: {name} is published early: {path:?}"),
-        )
+        check_published(&after, path)
+            .or_else(|early| require(is_misled || self.reaches_one_node(&after), || early))
     }
 
     fn reaches_one_node(&self, service: &Value) -> bool {
@@ -131,7 +125,7 @@ impl World {
 
     /// A VM that is no Node may be stuck in a pool. Nothing new is opened for it.
     pub(super) fn network_of_nodes(&self) -> Network {
-        let mut network = Network::read(&self.mock.state());
+        let mut network = self.network(&self.mock.state());
         for machine in self.layout().machines() {
             if self.node(&machine.name).is_none() {
                 network.ignore(&machine.vm_id);

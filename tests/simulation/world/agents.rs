@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 
 use super::World;
 use crate::history::Safeguard;
-use crate::support::trace::{Delivery, Network, Protocol, client_for};
+use crate::support::trace::{Delivery, Protocol, client_for};
 
 #[derive(Clone, Default)]
 pub struct Hosts {
@@ -102,7 +102,7 @@ impl Dialer for World {
         if let Some((.., connects)) = hosts.dialled.filter(|it| (it.0, it.1) == (now, to)) {
             return connects;
         }
-        let (network, address) = (Network::read(&self.mock.state()), to.ip().to_string());
+        let (network, address) = (self.network(&self.mock.state()), to.ip().to_string());
         let packets = network.trace(client_for(&address), &address, Protocol::Tcp, to.port());
         let connects = packets.is_ok_and(|packets| packets.iter().all(|it| hosts.takes(it)));
         hosts.dialled = Some((now, to, connects));

@@ -24,6 +24,8 @@ impl World {
         let machines = self.layout().machines();
         let index = usize::from(number) % machines.len();
         let machine = &machines[index];
+        let names = machines.iter().map(|it| it.name.clone());
+        let drained = names.filter(|it| self.is_to_be_drained(it)).collect();
         match event {
             // The first master stays, or there would be no cluster.
             NodeEvent::Leave | NodeEvent::Destroy | NodeEvent::ToggleExclusion if index == 0 => {}
@@ -51,7 +53,7 @@ impl World {
                 (self.facts().hosts.stopped_until).insert(machine.name.clone(), until);
             }
         }
-        self.facts().ledger.note_node_change();
+        self.facts().ledger.note_node_change(drained);
     }
 
     /// Azure takes no write of a load balancer while a member's NIC is Failed. If it takes none of that

@@ -3,6 +3,7 @@
 mod agents;
 mod machines;
 mod meddling;
+mod operator;
 mod pauses;
 mod services;
 
@@ -20,6 +21,7 @@ use tokio::time::{Instant, sleep};
 use crate::checker::Ledger;
 use crate::history::{Calls, Collection, Event, Fault, Safeguard, Site, Spec, Trouble};
 use crate::support::roles;
+use crate::support::trace::Network;
 pub use agents::Hosts;
 pub use machines::Machines;
 pub use pauses::{is_paused_load_balancer, is_paused_service};
@@ -38,6 +40,8 @@ pub struct World {
     started: Instant,
     facts: Mutex<Facts>,
     journal: Mutex<Vec<String>>,
+    /// The state that was traced last. The next trace is often of the same.
+    traced: Mutex<Option<(State, Network)>>,
 }
 
 /// All that changes, besides Azure and Kubernetes themselves.
@@ -101,6 +105,7 @@ impl World {
                 writes: 0,
             }),
             journal: Mutex::default(),
+            traced: Mutex::default(),
             mock,
         });
         world.make_shared_address();
@@ -113,6 +118,13 @@ impl World {
 
     pub fn layout(&self) -> &Layout {
         self.mock.layout()
+    }
+
+    pub fn network(&self, state: &State) -> Network {
+        let traced = &mut *self.traced.lock().unwrap();
+        traced.take_if(|(known, _)| !known.is_same_as(state));
+        let (_, network) = traced.get_or_insert_with(|| (state.clone(), Network::read(state)));
+        network.clone()
     }
 
     pub fn facts(&self) -> MutexGuard<'_, Facts> {

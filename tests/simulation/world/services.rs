@@ -44,9 +44,19 @@ impl World {
         self.apply_service(0, spec);
         let before = self.mock.state();
         self.cluster.edit_service("default", &name(0), |service| {
+            self.facts().ledger.note_unmarked(service);
             stock::serve(&self.mock, service).unwrap()
         });
         (self.facts().ledger).note_stock_entries(&name(0), &before, &self.mock.state());
+    }
+
+    /// While `release` runs, any Service with no class may be handed back.
+    pub fn note_release(&self) {
+        for service in self.cluster.services() {
+            if service["spec"]["loadBalancerClass"].is_null() {
+                self.facts().ledger.note_unmarked(&service);
+            }
+        }
     }
 
     pub(super) fn apply_service(&self, slot: u8, mut spec: Spec) {

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::story;
 use crate::serving::kit::array;
+use crate::support::checker::foreign::check_condition;
 use crate::support::world::{World, assert_status, finding, internal, service};
 
 /// Accepted or not.
@@ -135,11 +136,7 @@ async fn promise_05_every_write_is_conditional() {
     let writes = world.mock.accepted_writes();
     assert!(writes.iter().any(|write| write.method == "DELETE"));
     for write in writes {
-        let is_conditional = match write.status {
-            201 => write.if_none_match.as_deref() == Some("*"),
-            _ => write.if_match.as_deref().is_some_and(|etag| etag != "*"),
-        };
-        assert!(is_conditional, "{write}");
+        check_condition(&write, write.status != 201).unwrap();
     }
 }
 

@@ -1,6 +1,6 @@
-//! Checks that run after every accepted write, for the promises that are about every moment.
+//! Runs the checker after every accepted write, for the promises that are about every moment.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use masterlb::cluster::MemoryCluster;
@@ -9,9 +9,12 @@ use masterlb::model::ServiceChange;
 use masterlb::model::cluster::ServiceEdit;
 use serde_json::Value;
 
-use crate::support::connectivity::{self, Endpoint, OriginalEgress};
+use crate::support::checker::addresses::{check_not_released, check_published, is_in};
+use crate::support::checker::connectivity::{self, OriginalEgress};
+use crate::support::checker::entries;
+use crate::support::checker::foreign::{check_kept, check_order};
 use crate::support::judge;
-use crate::support::trace::{Network, Protocol, client_for};
+use crate::support::trace::Network;
 use crate::support::world::World;
 
 pub type Contents = BTreeMap<String, Value>;
@@ -30,13 +33,18 @@ pub fn foreign_entries(world: &World) {
     world.mock.after_write(check);
 }
 
-/// That `now` has all of `before`, and differs only by new resources and entries.
+/// That `now` has all of `before`, in the same order, and differs only by new resources and entries.
 pub fn assert_kept(before: &Contents, now: &Contents) {
-    let known = before.values().flat_map(ids).collect();
+    let is_our_tag = |key: &str| key.contains("/tags/masterlb-also-in-");
     for (id, old) in before {
-        let has_ids = !id.contains("/Microsoft.Compute/");
-        let old_part = |resource| judge::comparable(&only_known(resource, &known, has_ids));
-        assert_eq!(now.get(id).map(old_part), Some(old_part(old)), "{id}");
+        let new = now.get(id);
+        let [old_entries, new_entries] = [Some(old), new].map(|it| entries::of(it.cloned()));
+        check_kept(&old_entries, &new_entries, |key, _, _| is_our_tag(key)).unwrap();
+        let is_new_tag = |key: &&String| {
+            key.contains("/tags/") && !old_entries.contains_key(*key) && !is_our_tag(key)
+        };
+        assert_eq!(new_entries.keys().find(is_new_tag), None);
+        check_order(old, new.unwrap_or(&Value::Null)).unwrap();
     }
 }
 
@@ -51,45 +59,21 @@ pub fn ids(value: &Value) -> Vec<&str> {
     }
 }
 
-fn only_known(value: &Value, known: &BTreeSet<&str>, has_ids: bool) -> Value {
-    const KEPT_BY_AZURE: [&str; 3] = ["provisioningState", "ipConfiguration", "latestModelApplied"];
-    let is_known = |item: &&Value| {
-        // What a scale set's configurations hold has names and no IDs, and is compared too.
-        // Elsewhere an entry without an ID is a predicted one, and so is new.
-        let name = item["name"]
-            .as_str()
-            .filter(|_| has_ids || item["properties"].is_null());
-        let identity = item["id"].as_str().or(name);
-        identity.is_none_or(|identity| known.contains(identity))
-    };
-    match value {
-        Value::Object(fields) => (fields.iter())
-            .filter(|(key, _)| {
-                !KEPT_BY_AZURE.contains(&key.as_str()) && !key.starts_with("masterlb-also-in-")
-            })
-            .map(|(key, field)| (key.clone(), only_known(field, known, has_ids)))
-            .collect(),
-        Value::Array(items) => (items.iter().filter(is_known))
-            .map(|item| only_known(item, known, has_ids))
-            .collect(),
-        other => other.clone(),
-    }
-}
-
 /// Connections to the API and to SSH keep arriving exactly where they do now.
 pub fn api_and_ssh(world: &World) {
     let state = world.mock.state();
     let endpoints = connectivity::endpoints(&world.layout, &state);
-    let connect = move |state: &State| -> Vec<_> {
+    let network = Network::read(&state);
+    let before = Vec::from_iter(endpoints.iter().map(|it| it.deliveries(&network)));
+    assert!(before.iter().all(|it| !it.is_empty()), "{before:?}");
+    world.mock.after_write(move |state| {
         let network = Network::read(state);
-        let trace = |it: &Endpoint| {
-            network.trace(client_for(&it.address), &it.address, Protocol::Tcp, it.port)
-        };
-        endpoints.iter().map(trace).collect()
-    };
-    let before = connect(&state);
-    assert!(before.iter().all(Result::is_ok), "{before:?}");
-    (world.mock).after_write(move |state| assert_eq!(connect(state), before, "the API and SSH"));
+        for (endpoint, before) in endpoints.iter().zip(&before) {
+            let after = endpoint.deliveries(&network);
+            endpoint.check(before, &after).unwrap();
+            assert_eq!(after.len(), before.len(), "{endpoint:?} reaches {after:?}");
+        }
+    });
 }
 
 /// Each VM keeps its egress, by each protocol. Only default access may give way to another kind.
@@ -121,8 +105,16 @@ pub fn status(world: &World) {
         }
     });
     world.mock.after_write(move |state| {
-        for address in cluster.services().iter().filter_map(judge::address) {
-            assert!(holds(state, &address), "{address} was released first");
+        let is_held = |address: &str| {
+            ["publicIPAddresses", "loadBalancers"]
+                .iter()
+                .any(|it| is_in(state, it, address))
+        };
+        for service in cluster.services() {
+            // Any further address may be an additional one, which Azure need not hold.
+            let first = judge::address(&service);
+            check_not_released(&service, |it| Some(it) == first.as_deref() && !is_held(it))
+                .unwrap();
         }
     });
 }
@@ -131,22 +123,6 @@ pub fn assert_true_if_published(state: &State, cluster: &MemoryCluster, change: 
     if matches!(&change.edit, ServiceEdit::Ingress(addresses) if !addresses.is_empty()) {
         let key = &change.key;
         let service = cluster.service(&key.namespace, &key.name).unwrap();
-        let backends = judge::served_by(state, &service);
-        let is_served = backends.as_ref().is_ok_and(|vms| !vms.is_empty());
-        assert!(is_served, "{key} was published early: {backends:?}");
+        check_published(&service, judge::served_by(state, &service)).unwrap();
     }
-}
-
-fn holds(state: &State, address: &str) -> bool {
-    let is_public = |ip: &Value| {
-        ip["properties"]["ipAddress"] == address
-            && ip["properties"]["provisioningState"] != "Deleting"
-    };
-    let is_private = |lb: &Value| {
-        let frontends = lb["properties"]["frontendIPConfigurations"].as_array();
-        (frontends.into_iter().flatten())
-            .any(|frontend| frontend["properties"]["privateIPAddress"] == address)
-    };
-    state.list("publicIPAddresses").iter().any(is_public)
-        || state.list("loadBalancers").iter().any(is_private)
 }

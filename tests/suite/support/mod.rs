@@ -4,7 +4,7 @@ pub mod admin;
 pub mod apiserver;
 pub mod auditor;
 pub mod binary;
-pub mod connectivity;
+pub mod checker;
 pub mod controller_manager;
 pub mod judge;
 pub mod roles;

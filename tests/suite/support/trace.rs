@@ -8,6 +8,7 @@ mod security;
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use masterlb::mock::State;
@@ -129,9 +130,12 @@ pub fn public_address(state: &State, id: &str) -> String {
 }
 
 /// The state, read once for any number of traces.
+#[derive(Clone)]
 pub struct Network {
     /// By lower-case ID.
-    resources: HashMap<String, Value>,
+    resources: Arc<HashMap<String, Value>>,
+    /// The lower-case IDs of VMs that count as in no pool.
+    ignored: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -177,16 +181,19 @@ impl Network {
             .flat_map(|collection| state.list(collection))
             .filter(|resource| text(resource, "provisioningState") != "Deleting");
         Self {
-            resources: resources
-                .map(|resource| (id(&resource).to_lowercase(), resource))
-                .collect(),
+            resources: Arc::new(
+                resources
+                    .map(|resource| (id(&resource).to_lowercase(), resource))
+                    .collect(),
+            ),
+            ignored: Vec::new(),
         }
     }
 
     /// As if the VM were in no pool.
     #[allow(dead_code, reason = "only the simulation calls it")]
     pub fn ignore(&mut self, vm_id: &str) {
-        self.resources.remove(&vm_id.to_lowercase());
+        self.ignored.push(vm_id.to_lowercase());
     }
 
     /// Whether an address is in the virtual network of a frontend or an IP configuration.
@@ -203,9 +210,13 @@ impl Network {
 
     fn members(&self) -> impl Iterator<Item = Member<'_>> {
         let attached = self.resources.values().filter_map(|nic| {
+            let key = property(nic, "virtualMachine")["id"]
+                .as_str()?
+                .to_lowercase();
             let vm = self
                 .resources
-                .get(&id(property(nic, "virtualMachine")).to_lowercase())?;
+                .get(&key)
+                .filter(|_| !self.ignored.contains(&key))?;
             let host_name = property(vm, "osProfile")["computerName"].as_str();
             Some((nic, host_name.or(vm["name"].as_str())?))
         });

@@ -1,16 +1,33 @@
-//! Promises 2 and 3, as the suite and the simulation both judge them.
+//! Promises 2 and 3: the ways in, to the API and to SSH, and each machine's egress.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
 
 use masterlb::mock::{Layout, State};
 
-use super::trace::{Egress, Network, Protocol, public_address};
+use super::{Verdict, require};
+use crate::support::trace::{Delivery, Egress, Network, Protocol, client_for, public_address};
 
 /// Where the API or SSH answers.
 #[derive(Debug)]
 pub struct Endpoint {
     pub address: String,
     pub port: u16,
+}
+
+impl Endpoint {
+    /// Where a new connection can arrive.
+    pub fn deliveries(&self, network: &Network) -> Vec<Delivery> {
+        let client = client_for(&self.address);
+        (network.trace(client, &self.address, Protocol::Tcp, self.port)).unwrap_or_default()
+    }
+
+    /// `before` and `after` are what takes its connections.
+    pub fn check<T: PartialEq + Debug>(&self, before: &[T], after: &[T]) -> Verdict {
+        require(before.iter().all(|it| after.contains(it)), || {
+            format!("Promise 2: {self:?} reached {before:?}, and now {after:?}")
+        })
+    }
 }
 
 pub fn endpoints(layout: &Layout, state: &State) -> Vec<Endpoint> {
@@ -62,7 +79,7 @@ impl OriginalEgress {
         before: &Network,
         after: &Network,
         exists: impl Fn(&str) -> bool,
-    ) -> Result<(), String> {
+    ) -> Verdict {
         for ((vm, by), (original, sources)) in self.0.iter().filter(|((vm, _), _)| exists(vm)) {
             let (Some(old), new) = (
                 before.egress_through(vm, *by),
