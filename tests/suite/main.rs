@@ -30,3 +30,7 @@ mod support;
 mod terraform;
 mod upgrade;
 mod upstream;
+
+// The tests spend much of their time making and dropping JSON.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

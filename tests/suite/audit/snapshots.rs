@@ -54,6 +54,7 @@ async fn audit_file(content: impl AsRef<[u8]>, flags: &str) -> Finished {
 }
 
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn on_every_layout_the_report_is_the_same_offline() {
     for (layout, _) in Layout::NAMES {
         let world = troubled(layout).await;

@@ -27,6 +27,7 @@ async fn the_demo_repairs_its_cluster_with_nothing_configured() {
 }
 
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn the_demo_ends_well_on_every_layout() {
     for (name, about) in &masterlb::mock::Layout::NAMES[1..] {
         let end = Masterlb::unconfigured()

@@ -122,6 +122,7 @@ async fn release_leaves_the_outbound_rule_to_masters_that_need_it_in_the_stock_p
 }
 
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn purge_leaves_azure_and_the_services_as_they_were_before_masterlb() {
     for (name, _) in Layout::NAMES {
         let mut world = World::named(name).await;
@@ -176,6 +177,7 @@ async fn purge_leaves_masters_in_a_pool_that_the_stock_provider_serves_from() {
 }
 
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn release_can_be_run_again_after_being_cut_off_at_any_write() {
     for release in [Release::HandBack, Release::Purge] {
         for writes_let_through in 0.. {

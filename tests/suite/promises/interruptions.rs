@@ -1,5 +1,6 @@
 //! masterlb is killed after each write in turn, and a process that remembers nothing takes over.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -65,8 +66,8 @@ impl Fixture {
         let size = |world: &World| world.azure().values().flat_map(watch::ids).count();
         assert_eq!(size(&world), size(undisturbed), "after write {nth}");
         assert_eq!(
-            world.address("web"),
-            undisturbed.address("web"),
+            addresses(&world),
+            addresses(undisturbed),
             "after write {nth}"
         );
     }
@@ -79,6 +80,17 @@ impl Fixture {
         assert_eq!(world.service("web"), None, "after write {nth}");
         assert_eq!(world.azure(), empty, "after write {nth}");
     }
+}
+
+/// The Service's and those of all public IPs. The mock never gives one out twice, so any that was made
+/// again shows. Which public IP has which is chance, as they are made side by side.
+fn addresses(world: &World) -> BTreeSet<String> {
+    let public_ips = world.mock.state().list("publicIPAddresses");
+    let public = (public_ips.iter()).filter_map(|it| it["properties"]["ipAddress"].as_str());
+    public
+        .map(str::to_owned)
+        .chain(world.address("web"))
+        .collect()
 }
 
 /// Runs a pass until Azure and Kubernetes have accepted `nth` writes between them.
@@ -134,6 +146,7 @@ async fn promise_10_any_step_of_an_edit_may_be_the_last() {
 }
 
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn promise_10_any_step_of_a_move_may_be_the_last() {
     interrupt("kubeadm", web(80), web(80).map(internal)).await;
 }
@@ -146,6 +159,7 @@ async fn promise_10_any_step_of_a_deletion_may_be_the_last() {
 }
 
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn promise_10_any_step_on_a_scale_set_or_an_ip_pool_may_be_the_last() {
     for layout in ["aks-engine-scale-set", "rke2-scale-set"] {
         interrupt(layout, None, web(80)).await;
@@ -154,6 +168,7 @@ async fn promise_10_any_step_on_a_scale_set_or_an_ip_pool_may_be_the_last() {
 }
 
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn promise_10_any_step_for_a_private_link_and_addresses_elsewhere_may_be_the_last() {
     let asks = [
         (IP_GROUP, "elsewhere"),

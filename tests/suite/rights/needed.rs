@@ -221,6 +221,7 @@ impl Story {
 }
 
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn each_story_is_refused_without_any_one_of_its_actions() {
     for story in STORIES {
         assert_eq!(story.first_refusal(roles::controller()).await, None);

@@ -8,7 +8,7 @@ use masterlb::mock::{Effect, Fault};
 use masterlb::model::Mode;
 use serde_json::json;
 
-use super::kit::{api_load_balancer, array, inbound_tcp, is_claimed, serve, until};
+use super::kit::{array, inbound_tcp, is_claimed, serve, until};
 use crate::support::world::{World, annotate, internal, service};
 
 const SHORT: Duration = Duration::from_millis(20);
@@ -108,37 +108,4 @@ async fn a_write_that_kubernetes_refused_is_tried_again_within_the_pass() {
     };
     under_churn(&world, &["slow"], &metrics, story).await;
     assert_no_pass_ended(&metrics);
-}
-
-#[tokio::test]
-async fn public_ips_that_keep_changing_hold_up_no_other_service() {
-    let world = World::named("kubeadm").await;
-    let restless = ["a", "b", "c"];
-    for name in restless.into_iter().chain(["old"]) {
-        serve(&world, service(name, &[80])).await;
-    }
-    world
-        .mock
-        .configure(|it| (it.latency, it.retry_after_seconds) = (SHORT * 5, 0));
-    world.mock.clear_calls();
-    let lb = api_load_balancer(&world);
-    let story = async {
-        until("the churn is under way", || {
-            world.mock.accepted_writes().len() > restless.len()
-        })
-        .await;
-        world.apply(service("new", &[80]));
-        world.delete("old");
-        until("both are done", || {
-            world.served_by("new").is_ok() && world.service("old").is_none()
-        })
-        .await;
-    };
-    under_churn(&world, &restless, &Metrics::new(Mode::Owner, false), story).await;
-    let refused = world
-        .mock
-        .calls()
-        .into_iter()
-        .filter(|it| it.path == lb && it.method == "PUT" && it.status == 429);
-    assert_eq!(refused.count(), 0);
 }

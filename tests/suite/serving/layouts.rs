@@ -7,6 +7,7 @@ use crate::support::world::{MIXED_FLOATING_IP, World, assert_status, internal, s
 
 /// Foreign entries, the API, SSH, egress and the status are checked after every write.
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn every_layout_serves_services_and_is_left_as_it_was() {
     for (name, _) in Layout::NAMES {
         for mixed_floating_ip in MIXED_FLOATING_IP {

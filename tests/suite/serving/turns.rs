@@ -143,6 +143,31 @@ async fn a_public_ip_that_keeps_changing_does_not_hold_up_its_own_services_rules
 }
 
 #[tokio::test(start_paused = true)]
+async fn public_ips_that_keep_changing_hold_up_no_other_service() {
+    let (world, names) = serving(4, azures_pace()).await;
+    let (restless, old) = (&names[..3], &names[3]);
+    let story = async {
+        until("the churn is under way", || {
+            world.mock.accepted_writes().len() > restless.len()
+        })
+        .await;
+        world.create("new");
+        world.cluster.delete_service("default", old);
+        let is_served =
+            || judge::served_by(&world.mock.state(), &world.service("new").unwrap()).is_ok();
+        until("both are done", || {
+            world.has_address("new") && is_served() && world.service(old).is_none()
+        })
+        .await;
+    };
+    world
+        .while_running(beside(world.churn(restless, &[Edit::PublicIpTags]), story))
+        .await;
+    let mut calls = world.mock.calls().into_iter();
+    assert!(!calls.any(|it| it.path.contains("/loadBalancers/") && it.status == 429));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_break_shows_on_a_service_that_keeps_changing() {
     for edit in Edit::EACH {
         a_break_shows(edit).await;
