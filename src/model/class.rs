@@ -17,6 +17,8 @@ pub const CLASS: &str = "masterlb.io/azure";
 pub const CLAIM_LABEL: &str = "masterlb.io/claim";
 /// On a Service that the webhook gave our class.
 pub const CLAIMED: &str = "masterlb.io/claimed";
+/// The value of [`ADOPTED`] after an adoption in owner mode, which gives no class.
+pub const IN_PLACE: &str = "in-place";
 /// The addresses that a Service had before `adopt`, until its status shows them again.
 pub const ADOPTING: &str = "masterlb.io/adopting";
 /// While the class is being changed: the new class, and what the change of type takes away.
@@ -81,8 +83,8 @@ impl Service {
 
     /// Whether it has our class from masterlb, and not from its author.
     pub fn was_given_our_class(&self) -> bool {
-        let mut marks = [ADOPTED, CLAIMED].into_iter();
-        self.has_our_class() && marks.any(|mark| self.annotations.contains_key(mark))
+        let is_by_adopt = (self.annotations.get(ADOPTED)).is_some_and(|it| it != IN_PLACE);
+        self.has_our_class() && (is_by_adopt || self.annotations.contains_key(CLAIMED))
     }
 
     pub fn is_being_adopted(&self) -> bool {

@@ -10,7 +10,7 @@ use super::diff::spares;
 use super::extra_resource_groups;
 use super::round::Round;
 use crate::model::arm::PublicIp;
-use crate::model::class::{ADOPTING, CLASS_CHANGE};
+use crate::model::class::{ADOPTING, CLASS_CHANGE, IN_PLACE};
 use crate::model::cluster::{ADDRESS, ADOPTED, ALSO_IN, FINALIZER, STOCK_FINALIZER, ServiceEdit};
 use crate::model::placeholder::show_address;
 use crate::model::{Change, Mode, Service, ServiceId};
@@ -78,7 +78,8 @@ fn claim(topology: &Topology<'_>, target: &DesiredService<'_>) -> Option<Edit> {
         service,
         &[FINALIZER],
         &[STOCK_FINALIZER],
-        is_stock_made.then(|| (ADOPTED, Some("true".to_owned()))),
+        (is_stock_made && !service.annotations.contains_key(ADOPTED))
+            .then(|| (ADOPTED, Some(IN_PLACE.to_owned()))),
     )
 }
 
