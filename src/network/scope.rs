@@ -7,6 +7,7 @@ use super::extra_resource_groups::MOST_PLACES_OF_NAMESPACE;
 use super::ownership::service_id_of;
 use crate::model::address_record::AddressRecord;
 use crate::model::arm::{LoadBalancer, Pool, Probe, Protocol, Sku};
+use crate::model::cluster::{ADOPTED, STOCK_FINALIZER};
 use crate::model::intent::reaches_for_others;
 use crate::model::{
     AzureState, ClusterState, Code, Failure, FailureKind, Family, Listing, Node, Problem,
@@ -150,7 +151,7 @@ impl Home {
 
     /// Where to look for what no reference leads to: the VMs of Nodes that name none, a scale set
     /// with no instance left, whose model would keep a pool of ours from going, and the private link
-    /// service of a Service that vanished before the NSG's tag listed its place.
+    /// service whose place neither a Service nor the NSG's tag lists.
     fn searches(&self, snapshot: &Snapshot) -> Vec<Listing> {
         let Snapshot { cluster, azure, .. } = snapshot;
         let listing = |kind| Listing {
@@ -167,7 +168,7 @@ impl Home {
             && sought.any(|node| azure.namesakes_of(node).is_empty());
         let sets = (is_no_plain_vm || has_abandoned_pool(snapshot))
             .then(|| listing(ResourceKind::ScaleSet));
-        let links = has_vanished_service(snapshot)
+        let links = (has_vanished_service(snapshot) || has_stock_private_frontend(snapshot))
             .then(|| self.links_in(snapshot.settings.stock.private_link_group.as_deref()));
         vms.into_iter().chain(sets).chain(links.flatten()).collect()
     }
@@ -226,8 +227,21 @@ fn our_pools<'a>(
     })
 }
 
-/// Whether a Standard load balancer has a private frontend, or rules or an address record of ours,
-/// for a Service that is gone.
+/// Whether a Standard load balancer has a private frontend that the stock provider made or had. A
+/// private link service may stand on it, though no annotation asks for one any more.
+fn has_stock_private_frontend(snapshot: &Snapshot) -> bool {
+    let standard = (snapshot.azure.all_load_balancers()).filter(|lb| lb.sku == Sku::Standard);
+    let private = (standard.flat_map(|lb| &lb.frontends)).filter(|it| it.subnet.is_some());
+    let mut namesakes = BTreeSet::from_iter(private.filter_map(service_id_of));
+    for service in &snapshot.cluster.services {
+        if !service.annotations.contains_key(ADOPTED) && !service.has_finalizer(STOCK_FINALIZER) {
+            namesakes.remove(&service.service_id());
+        }
+    }
+    !namesakes.is_empty()
+}
+
+/// Whether a Standard load balancer has rules or an address record of ours for a Service that is gone.
 fn has_vanished_service(snapshot: &Snapshot) -> bool {
     let Snapshot { cluster, azure, .. } = snapshot;
     let is_ours = |probe: &&Probe| {
@@ -243,9 +257,7 @@ fn has_vanished_service(snapshot: &Snapshot) -> bool {
     let pools = our_pools(cluster, azure).filter(|(lb, _)| lb.sku == Sku::Standard);
     let rules = pools.flat_map(|(lb, pool)| lb.rules_on(&pool.id));
     let present = BTreeSet::from_iter(cluster.services.iter().map(Service::service_id));
-    let private = (standard().flat_map(|lb| &lb.frontends)).filter(|it| it.subnet.is_some());
     (records.filter_map(service_id_of))
-        .chain(private.filter_map(service_id_of))
         .chain(rules.filter_map(service_id_of))
         .any(|service_id| !present.contains(&service_id))
 }
