@@ -70,6 +70,7 @@ async fn where_no_provider_answers_a_service_is_taken_as_it_stands_and_others_ar
 }
 
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn it_can_be_cut_off_at_each_write_to_azure_with_a_controllers_pass_in_between() {
     for writes in 0.. {
         let world = companion_on(Layout::default()).await;

@@ -134,6 +134,7 @@ async fn kill_at_write(site: &Site, writes_let_through: usize) -> bool {
 }
 
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn a_kill_between_any_two_steps_is_made_good() {
     for mixed in MIXED_FLOATING_IP {
         for writes_let_through in 0.. {

@@ -119,6 +119,7 @@ async fn mirror(world: &World, change: &Change) {
 }
 
 #[test]
+#[ignore = "exhaustive; tests/run runs it"]
 fn any_history_is_served_as_the_dry_run_said_and_leaves_azure_as_it_began() {
     cases::check(5, async |case| {
         for mixed_floating_ip in MIXED_FLOATING_IP {

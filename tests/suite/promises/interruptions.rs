@@ -78,6 +78,8 @@ impl Fixture {
         world.delete("web");
         assert_status(&world.reconcile().await, 0);
         assert_eq!(world.service("web"), None, "after write {nth}");
+        // The deletion can be over sooner than an operation that the killed process left running.
+        world.mock.finish_operations();
         assert_eq!(world.azure(), empty, "after write {nth}");
     }
 }
@@ -152,6 +154,7 @@ async fn promise_10_any_step_of_a_move_may_be_the_last() {
 }
 
 #[tokio::test]
+#[ignore = "exhaustive; tests/run runs it"]
 async fn promise_10_any_step_of_a_deletion_may_be_the_last() {
     for layout in ["kubeadm", "no-lb"] {
         interrupt(layout, web(80), None).await;
