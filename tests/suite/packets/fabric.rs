@@ -36,6 +36,7 @@ pub struct Fabric {
 #[derive(Default)]
 struct Forwarding {
     healthy: BTreeSet<Target>,
+    ignores_probes: bool,
     script: String,
 }
 
@@ -95,8 +96,17 @@ impl Fabric {
         let members = (rules(&self.mock.state()).into_iter()).flat_map(|rule| rule.members);
         let targets = members.filter_map(|to| self.probe_target(&to)).collect();
         let healthy = self.router.within(|| prober.healthy(targets));
-        self.forwarding.lock().unwrap().healthy = healthy;
+        let mut forwarding = self.forwarding.lock().unwrap();
+        if !forwarding.ignores_probes {
+            forwarding.healthy = healthy;
+        }
+        drop(forwarding);
         self.follow_mock();
+    }
+
+    /// Azure takes ten seconds to notice a member that is down. The probe here may be quicker than any client.
+    pub fn ignore_probes(&self) {
+        self.forwarding.lock().unwrap().ignores_probes = true;
     }
 
     fn follow_mock(&self) {

@@ -59,6 +59,7 @@ fn a_master_that_is_drained_reboots_and_no_request_fails() {
 
             set_pods(fixture, &frontends, &everyone[..1]).await;
             let clients = keep_asking(fixture, &frontends).await;
+            fixture.fabric.ignore_probes();
             fixture.masters[1].power_off();
             eventually(
                 "a request fails, as the master was not drained",
