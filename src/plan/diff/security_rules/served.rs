@@ -94,10 +94,12 @@ impl Nsg<'_> {
         if stale.is_empty() {
             return (new, None);
         }
-        let is_for_non_node_members = new.is_empty()
+        // A group that guards no node which should be a member may yet guard one that is, or is about to be.
+        let is_for_other_members = new.is_empty()
             && target.intent.has_security_rules
-            && non_node_members().next().is_some();
-        let has_switched = !is_for_non_node_members
+            && (non_node_members().next().is_some()
+                || may_become_members(topology, target).next().is_some());
+        let has_switched = !is_for_other_members
             && target.has_its_entries(topology)
             && topology.knows_every_node();
         let then = has_switched.then(|| new.clone());
