@@ -55,11 +55,10 @@ impl ResourceKind {
     }
 
     fn at(segments: &[&str]) -> Option<Self> {
+        let length = segments.iter().map(|it| it.len() + 1).sum::<usize>() - 1;
         let is_at = |kind: &Self| {
-            let mut own = kind.path().split('/');
-            let mut is_next =
-                |it: &&str| own.next().is_some_and(|own| own.eq_ignore_ascii_case(it));
-            segments.iter().all(&mut is_next) && own.next().is_none()
+            let mut pairs = kind.path().split(['/']).zip(segments);
+            kind.path().len() == length && pairs.all(|(own, it)| own.eq_ignore_ascii_case(it))
         };
         Self::ALL.into_iter().find(is_at)
     }
@@ -319,7 +318,7 @@ impl ResourceId {
     /// The ID of an entry of one of this resource's arrays. It is for references within bodies:
     /// the name is not checked, so no request may be sent to it.
     pub fn child(&self, array: &str, name: &str) -> Self {
-        Self::new(&format!("{self}/{array}/{name}"), Some(self))
+        Self::new(&[self.as_str(), array, name].join("/"), Some(self))
     }
 }
 

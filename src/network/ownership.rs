@@ -452,7 +452,7 @@ fn heirs(snapshot: &Snapshot) -> BTreeSet<ServiceId> {
         .collect()
 }
 
-fn was_stocks(service: &Service) -> bool {
+pub fn was_stocks(service: &Service) -> bool {
     service.annotations.contains_key(ADOPTED) || service.has_finalizer(STOCK_FINALIZER)
 }
 

@@ -4,10 +4,9 @@
 use std::collections::BTreeSet;
 
 use super::extra_resource_groups::MOST_PLACES_OF_NAMESPACE;
-use super::ownership::service_id_of;
+use super::ownership::{service_id_of, was_stocks};
 use crate::model::address_record::AddressRecord;
 use crate::model::arm::{LoadBalancer, Pool, Probe, Protocol, Sku};
-use crate::model::cluster::{ADOPTED, STOCK_FINALIZER};
 use crate::model::intent::reaches_for_others;
 use crate::model::{
     AzureState, ClusterState, Code, Failure, FailureKind, Family, Listing, Node, Problem,
@@ -234,7 +233,7 @@ fn has_stock_private_frontend(snapshot: &Snapshot) -> bool {
     let private = (standard.flat_map(|lb| &lb.frontends)).filter(|it| it.subnet.is_some());
     let mut namesakes = BTreeSet::from_iter(private.filter_map(service_id_of));
     for service in &snapshot.cluster.services {
-        if !service.annotations.contains_key(ADOPTED) && !service.has_finalizer(STOCK_FINALIZER) {
+        if !was_stocks(service) {
             namesakes.remove(&service.service_id());
         }
     }
@@ -301,14 +300,11 @@ fn has_node_to_join(cluster: &ClusterState, azure: &AzureState) -> bool {
 /// Node, VM, NIC, subnet, security groups and load balancers; and the Services' public IPs.
 fn references(cluster: &ClusterState, azure: &AzureState) -> BTreeSet<ResourceId> {
     let mut found = BTreeSet::new();
-    found.extend(cluster.nodes.iter().filter_map(Node::vm_id));
-    let vms = cluster.nodes.iter().flat_map(|node| {
-        let named = node
-            .vm_id()
-            .and_then(|id| Some(azure.vms.get(&id)?.as_ref()));
-        named.into_iter().chain(azure.namesakes_of(node))
-    });
-    for vm in vms {
+    let vm_ids = Vec::from_iter(cluster.nodes.iter().filter_map(Node::vm_id));
+    found.extend(vm_ids.iter().cloned());
+    let named = (vm_ids.iter()).filter_map(|id| Some(azure.vms.get(id)?.as_ref()));
+    let namesakes = cluster.nodes.iter().flat_map(|it| azure.namesakes_of(it));
+    for vm in named.chain(namesakes) {
         let holders = vm.nics.iter().chain(&vm.set);
         found.extend(holders.clone().cloned());
         found.extend(

@@ -19,12 +19,20 @@ pub fn group_id(name: &str) -> String {
 /// The stored resource that an ID names or lies within: a top-level one, or else a scale set's
 /// instance or that instance's NIC.
 pub fn resource_of(id: &str) -> &str {
-    first_segments(id, if scale_set_of(id).is_some() { 12 } else { 8 })
+    let top = first_segments(id, 8);
+    match is_scale_set(top) {
+        true => first_segments(id, 12),
+        false => top,
+    }
 }
 
 /// The scale set that an ID names or lies within.
 pub fn scale_set_of(id: &str) -> Option<&str> {
-    Some(first_segments(id, 8)).filter(|top| is(collection_of(top), "virtualMachineScaleSets"))
+    Some(first_segments(id, 8)).filter(|top| is_scale_set(top))
+}
+
+fn is_scale_set(id: &str) -> bool {
+    is(collection_of(id), "virtualMachineScaleSets")
 }
 
 pub fn is_within_scale_set(id: &str) -> bool {
@@ -36,18 +44,16 @@ pub fn group_of(id: &str) -> &str {
 }
 
 fn first_segments(id: &str, count: usize) -> &str {
-    id.match_indices(['/'])
-        .nth(count)
-        .and_then(|(end, _)| id.get(..end))
-        .unwrap_or(id)
+    let mut slashes = id.bytes().enumerate().filter(|(_, byte)| *byte == b'/');
+    slashes.nth(count).map_or(id, |(end, _)| &id[..end])
 }
 
 pub fn name_of(id: &str) -> &str {
-    id.rsplit('/').next().unwrap_or_default()
+    id.rsplit(['/']).next().unwrap_or_default()
 }
 
 pub fn collection_of(id: &str) -> &str {
-    id.rsplit('/').nth(1).unwrap_or_default()
+    id.rsplit(['/']).nth(1).unwrap_or_default()
 }
 
 /// A resource, or one child of it.

@@ -81,10 +81,14 @@ impl OriginalEgress {
         exists: impl Fn(&str) -> bool,
     ) -> Verdict {
         for ((vm, by), (original, sources)) in self.0.iter().filter(|((vm, _), _)| exists(vm)) {
-            let (Some(old), new) = (
-                before.egress_through(vm, *by),
-                after.egress_through(vm, *by),
-            ) else {
+            let new = after.egress_through(vm, *by);
+            if new
+                .as_ref()
+                .is_some_and(|new| (&new.0, &new.1) == (original, sources))
+            {
+                continue;
+            }
+            let Some(old) = before.egress_through(vm, *by) else {
                 continue;
             };
             let is_explicit = *original != Egress::DefaultAccess
