@@ -191,9 +191,9 @@ fn needs_it<'a>(
     let mut left = reached.iter().filter(|it| {
         !it.is_down_for(route.rule) && others.iter().any(|other| other.name() == it.name())
     });
-    let has_pod = |it: &Machine<'_>| service.endpoints.nodes.contains(it.name());
-    let can_serve =
-        |it: &Machine<'_>| !it.node.not_ready && (!service.local_traffic || has_pod(it));
+    let can_serve = |it: &Machine<'_>| {
+        !it.node.not_ready && (!service.local_traffic || it.runs_pod_of(service))
+    };
     if is_backend && left.clone().next().is_none() {
         return Some(Obstacle::LastNodeOf(&service.key));
     }

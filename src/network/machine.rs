@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::matching::Mismatch;
 use crate::model::arm::{AdminState, IpConfig, Nic, Pool, Rule, SecurityGroup, Subnet, Vm};
-use crate::model::{AzureState, ClusterState, Family, Listing, Node, ResourceId};
+use crate::model::{AzureState, ClusterState, Family, Listing, Node, ResourceId, Service};
 
 /// Why a Node leads to no NIC that can be used.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -141,6 +141,10 @@ impl<'a> Machine<'a> {
 
     pub fn name(&self) -> &'a str {
         &self.node.name
+    }
+
+    pub fn runs_pod_of(&self, service: &Service) -> bool {
+        service.endpoints.nodes.contains(self.name())
     }
 
     pub fn network(&self) -> ResourceId {

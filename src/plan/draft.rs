@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::model::arm::{Entry, remove_named, set_tag, upsert_entry};
+use crate::model::arm::{Entry, Resource, remove_named, set_tag, upsert_entry};
 use crate::model::finding::list;
 use crate::model::{AzureWrite, Change, ServiceId, Write};
 
@@ -60,6 +60,14 @@ impl Draft {
     pub fn resend_after_failure(&mut self) {
         self.details
             .push("~ sent again, because its last operation failed".to_owned());
+    }
+
+    /// The write that sends a Failed resource again as it is.
+    pub fn resend(resource: &Resource) -> (AzureWrite, Vec<String>) {
+        let (before, mut draft) = (resource.clone(), Self::new(resource.body()));
+        draft.resend_after_failure();
+        let Self { body, details } = draft;
+        (AzureWrite::Update { before, body }, details)
     }
 
     pub fn into_change(

@@ -79,7 +79,7 @@ fn first_that_can_serve<'a>(
     let starts_anew = !service.ingress.is_empty()
         && service.ingress.iter().all(is_replaced)
         && intent.vm_set.is_none();
-    let runs_pod = |it: &&Machine<'_>| service.endpoints.nodes.contains(it.name());
+    let runs_pod = |it: &&Machine<'_>| it.runs_pod_of(service);
     let masters = (starts_anew.then(|| topology.masters_load_balancer(intent.exposure)))
         .flatten()
         .filter(|lb| {

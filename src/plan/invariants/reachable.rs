@@ -125,7 +125,7 @@ fn lost_by_edit(write: &Write<'_>, service: &Service, old: &Path<'_>) -> Option<
             true => &old.backends[..],
             false => &may_serve(old),
         };
-        let runs_pod = |it: &&Machine<'_>| service.endpoints.nodes.contains(it.name());
+        let runs_pod = |it: &&Machine<'_>| it.runs_pod_of(service);
         if service.local_traffic
             && old.backends.iter().any(runs_pod)
             && !new.members.iter().any(runs_pod)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::Scheduler;
 use crate::model::arm::{LoadBalancer, Pool, Resource};
-use crate::model::{AzureWrite, ServiceId, intent};
+use crate::model::{Change, ServiceId, Write, intent};
 use crate::plan::desired::PoolPlan;
 use crate::plan::draft::Draft;
 
@@ -25,11 +25,12 @@ impl<'a> Scheduler<'_, 'a> {
                 .holding(&resource.id, snapshot.now)
                 .is_some();
             if !self.round.waits_for(&resource.id, []) && !is_held {
-                let mut draft = Draft::new(resource.body());
-                draft.resend_after_failure();
-                let before = resource.clone();
-                let write = |body| AzureWrite::Update { before, body };
-                self.round.push(draft.into_change(write, BTreeSet::new()));
+                let (write, details) = Draft::resend(resource);
+                self.round.push(Change {
+                    write: Write::Azure(write),
+                    details,
+                    services: BTreeSet::new(),
+                });
             }
             waits |= self.round.waits_for(&resource.id, services.iter().copied());
         }
@@ -43,6 +44,7 @@ impl<'a> Scheduler<'_, 'a> {
         let is_paused = |service_id| ownership.service(service_id).is_some_and(intent::is_paused);
         let public_ips = (lb.frontends.iter())
             .filter_map(|frontend| topology.azure.public_ip(frontend.public_ip.as_ref()?))
+            .filter(|it| it.resource.has_failed())
             .filter(|it| {
                 ownership.is_outbound_ip(it.id())
                     || ownership
@@ -50,19 +52,14 @@ impl<'a> Scheduler<'_, 'a> {
                         .is_some_and(|it| !is_paused(it))
             })
             .map(|public_ip| &public_ip.resource);
-        let is_the_clusters = |pool: &&Pool| {
+        let is_the_clusters = |pool: &Pool| {
             let mut nics = (topology.machines.iter()).flat_map(|it| topology.nics_of(it.vm));
             nics.any(|nic| nic.is_in(&pool.id))
         };
-        let pools = Vec::from_iter(lb.pools.iter().filter(is_the_clusters));
         let nics = (topology.azure.nics.values())
-            .filter(|nic| {
-                nic.id().scale_set().is_none() && pools.iter().any(|it| nic.is_in(&it.id))
-            })
+            .filter(|nic| nic.resource.has_failed() && !nic.is_instance() && !nic.is_model())
+            .filter(|nic| (lb.pools.iter()).any(|it| nic.is_in(&it.id) && is_the_clusters(it)))
             .map(|nic| &nic.resource);
-        public_ips
-            .chain(nics)
-            .filter(|it| it.has_failed())
-            .collect()
+        public_ips.chain(nics).collect()
     }
 }

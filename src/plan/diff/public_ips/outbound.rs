@@ -61,11 +61,8 @@ fn create(topology: &Topology<'_>, id: &ResourceId, location: &str) -> Step<'sta
 }
 
 fn resend(public_ip: &PublicIp) -> Step<'static> {
-    let before = public_ip.resource.clone();
-    let mut draft = Draft::new(before.body());
-    draft.resend_after_failure();
-    let Draft { body, details } = draft;
-    Step::whole(Cause::Upkeep, AzureWrite::Update { before, body }, details)
+    let (write, details) = Draft::resend(&public_ip.resource);
+    Step::whole(Cause::Upkeep, write, details)
 }
 
 fn delete(topology: &Topology<'_>, public_ip: &PublicIp) -> Option<Step<'static>> {
