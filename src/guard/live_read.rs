@@ -6,8 +6,8 @@ use crate::model::names::ORPHANED_AT_TAG;
 use crate::model::{AzureState, AzureWrite, ResourceId};
 use crate::network::Topology;
 
-/// A removal does, and so does a join of a pool of ours that has members to serve meanwhile: another
-/// process may be closing the NSG for that very node.
+/// A removal does. So does a join that relies on something which another process may be removing: the
+/// NSG's rules for that very node, if the pool has members to serve meanwhile, or the outbound rule.
 pub fn needs_live_read(
     topology: &Topology<'_>,
     write: &AzureWrite,
@@ -27,7 +27,7 @@ pub fn needs_live_read(
     let groups = (before.security_groups.get(id)).zip(after.security_groups.get(id));
     write.body().is_none()
         || !moves.left.is_empty()
-        || moves.joined.iter().any(is_serving)
+        || (moves.joined.iter()).any(|it| is_serving(it) || topology.ownership.is_outbound(it))
         || lbs.is_some_and(|(old, new)| drops_entries(old, new))
         || groups.is_some_and(|(old, new)| drops_rules_or_destinations(old, new))
         || (is_orphaned(after) && !is_orphaned(before))

@@ -10,9 +10,8 @@ use crate::plan::{self, Plan};
 
 impl Reconciler {
     /// A removal rests on something's absence, and a join on a node's presence, which only the API
-    /// server itself can confirm. Like
-    /// the agent spec, it also rests on the load balancers, and has none of their etags to
-    /// protect it. If either read fails, the round goes on without those changes.
+    /// server itself can confirm. Like the agent spec, each also rests on the load balancers, and has
+    /// none of their etags to protect it. If either read fails, the round goes on without those changes.
     pub(super) async fn plan_round(
         &mut self,
         snapshot: &mut Snapshot,
