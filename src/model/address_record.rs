@@ -11,7 +11,7 @@ const NAME_ENDING: &str = "-address";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AddressRecord {
     pub cluster_uid: String,
-    /// `NAMESPACE/NAME` of an internal Service. None on a load balancer's last frontend.
+    /// `NAMESPACE/NAME` of an internal Service. None for a public one, and on a load balancer's last frontend.
     pub service: Option<String>,
     /// The Service named its address, which may be another Service's.
     pub is_requested: bool,

@@ -163,8 +163,9 @@ impl<'a> Topology<'a> {
         let heir = self.ownership.service_named(record.service.as_ref()?);
         let has_record = |heir: &Service| {
             let is_in_effect = |lb: &LoadBalancer| lb.resource.state == Provisioning::Succeeded;
-            (self.entries_of(heir.service_id()).iter())
-                .any(|(lb, it)| is_in_effect(lb) && it.record().is_some())
+            (self.entries_of(heir.service_id()).iter()).any(|(lb, it)| {
+                is_in_effect(lb) && it.record().is_some_and(|it| it.service.is_some())
+            })
         };
         if self.ownership.service(service_id).is_some()
             || heir.is_some_and(has_record)

@@ -86,7 +86,8 @@ impl Entry for Probe {
             return format!("unused probe that records the drain of {member}");
         }
         if let Some(record) = AddressRecord::read(self) {
-            return match record.service.is_some() && record.orphaned_at.is_none() {
+            let has_owner = record.service.is_some() || record.is_requested;
+            return match has_owner && record.orphaned_at.is_none() {
                 true => "unused probe that records the address's owner".to_owned(),
                 false => "unused probe that keeps the frontend and its address".to_owned(),
             };

@@ -1,14 +1,14 @@
 //! Resolves one Service after another into frontends, rules and probes, within what earlier ones took.
 
 use super::address::{Limits, Request, Reservation, choose_link, reservations};
+use super::address_record::address_record;
 use super::family_frontend::FamilyFrontend;
 use super::lb_quota::LbQuota;
 use super::placement::{no_backend, place};
 use super::pool_plan::{PoolPlan, PoolPlans};
 use super::service::{DesiredService, FinalOwner, with_pinned};
 use super::{quota, reserved_ports, rules};
-use crate::model::address_record::AddressRecord;
-use crate::model::arm::{Exposure, Probe};
+use crate::model::arm::Exposure;
 use crate::model::{Code, Family, Finding, Intent, Problem, Service};
 use crate::network::port_use::PortUse;
 use crate::network::{Entries, Topology};
@@ -186,33 +186,4 @@ impl<'a> Allocator<'a> {
         }
         Ok(family_frontends)
     }
-}
-
-/// A public IP's tags say whose it is. A private address has only this, to find its Service again
-/// after a restore.
-fn address_record(topology: &Topology<'_>, target: &DesiredService<'_>) -> Option<Probe> {
-    // To name the address that it has anyway makes that no less its own.
-    let old = topology.entries_on(&target.pool_plan.lb_id, target.service_id);
-    let keeps_its_own = old.is_some_and(|old| {
-        old.record().is_some_and(|record| !record.is_requested)
-            && (target.family_frontends.iter())
-                .all(|family_frontend| old.frontends.contains(&family_frontend.frontend))
-    });
-    let is_requested =
-        !keeps_its_own && (target.family_frontends.iter()).any(|it| it.wish.is_particular());
-    // A restored Service's frontend has its predecessor's name, so only a rule would tie the two.
-    let inherited = (target
-        .family_frontends
-        .iter()
-        .map(|it| it.frontend.id.clone()))
-    .filter(|id| !is_requested && id.service_id() != Some(target.service_id));
-    let record = AddressRecord {
-        cluster_uid: topology.snapshot.cluster.uid.clone(),
-        service: Some(target.service.key.to_string()),
-        is_requested,
-        frontends: inherited.collect(),
-        orphaned_at: None,
-    };
-    (target.pool_plan.exposure == Exposure::Internal && target.final_owner == FinalOwner::Masterlb)
-        .then(|| record.to_probe(&target.pool_plan.lb_id, target.service_id))
 }

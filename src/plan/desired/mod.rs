@@ -2,6 +2,7 @@
 //! other steps only work out how to get there.
 
 mod address;
+mod address_record;
 mod all_ports;
 mod allocator;
 mod api_port;
