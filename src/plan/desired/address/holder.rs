@@ -29,6 +29,10 @@ impl Claim<'_> {
                 && reservation.frontend.public_ip.as_ref() == self.public_ip)
     }
 
+    fn is_shown_by(&self, service: &Service) -> bool {
+        self.address.is_some_and(|it| service.ingress.contains(&it))
+    }
+
     fn taken_by(&self, other: &Service) -> Problem {
         let message = format!("{} is in use by Service {}.", self.what, other.key);
         invalid(message, ASK_ANOTHER)
@@ -54,6 +58,11 @@ impl<'a> Request<'a> {
             Some(holder) => self.holding(claim, holder)?,
             None => Holding::Nobody,
         };
+        // The lists of public IPs and of load balancers disagree, so one of them lags.
+        let holding = match holding {
+            Holding::Frontend(it) if it.public_ip.as_ref() != claim.public_ip => Holding::Leaving,
+            holding => holding,
+        };
         let reservation = self.reserved.iter().find(|it| claim.is_reserved_by(it));
         let frontend = match (&holding, reservation) {
             (Holding::Frontend(frontend), _) => Frontend::clone(frontend),
@@ -68,10 +77,18 @@ impl<'a> Request<'a> {
             }
         };
         Ok(Choice {
+            is_free: !matches!(holding, Holding::Leaving) && !self.awaits_another(&frontend),
             frontend,
             address: claim.address,
-            is_free: !matches!(holding, Holding::Leaving),
         })
+    }
+
+    /// Whether another Service has yet to move this frontend from its old address. Only that one's
+    /// write may, since its status shows the old one.
+    fn awaits_another(&self, frontend: &Frontend) -> bool {
+        let mut existing = (self.pool_plan.existing.into_iter()).flat_map(|lb| &lb.frontends);
+        existing.any(|old| old.id == frontend.id && old != frontend)
+            && (self.reserved.iter()).any(|other| other.frontend.id == frontend.id)
     }
 
     /// The other Services that have rules on a frontend.
@@ -142,8 +159,9 @@ impl<'a> Request<'a> {
         }
         match (is_pinned, users.is_empty()) {
             (true, _) => Err(foreign()),
-            (false, true) => Ok(Holding::Leaving),
-            (false, false) => Ok(Holding::Frontend(frontend)),
+            // Its status still ties it to the frontend, if somebody has removed its rules.
+            (false, true) if !(is_here && claim.is_shown_by(self.service)) => Ok(Holding::Leaving),
+            (false, _) => Ok(Holding::Frontend(frontend)),
         }
     }
 
@@ -151,14 +169,9 @@ impl<'a> Request<'a> {
     /// rules, only the published address still ties the two.
     fn has_inherited(&self, claim: &Claim<'a>, namesake: ServiceId) -> bool {
         let ownership = &self.topology.ownership;
-        let has_published = |service: &Service| {
-            claim
-                .address
-                .is_some_and(|it| service.ingress.contains(&it))
-        };
-        let has_left = |it: &Service| ownership.owner(it) == Owner::Other || !has_published(it);
+        let has_left = |it: &Service| ownership.owner(it) == Owner::Other || !claim.is_shown_by(it);
         let remains = self.topology.entries_on(&self.pool_plan.lb_id, namesake);
-        has_published(self.service)
+        claim.is_shown_by(self.service)
             && ownership.service(namesake).is_none_or(has_left)
             && remains.is_none_or(|entries| entries.rules.is_empty())
     }

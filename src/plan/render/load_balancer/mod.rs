@@ -131,7 +131,7 @@ impl Renderer<'_> {
             let is_affected = |frontend: &Frontend| {
                 let is_among = |all: &[Frontend]| all.iter().any(|it| it.id == frontend.id);
                 is_among(&new.frontends)
-                    || (is_among(&old.frontends) && !self.stays(&frontend.id, edits))
+                    || (is_among(&old.frontends) && !self.stays(frontend, edits))
             };
             let replaced: Vec<Frontend> = frontends.extract_if(.., |it| is_affected(it)).collect();
             draft.replace(&replaced, &new.frontends, &service);
@@ -169,11 +169,23 @@ impl Renderer<'_> {
     }
 
     /// Whether some Service has the frontend after these edits.
-    fn stays(&self, frontend: &ResourceId, edits: &BTreeMap<ServiceId, Entries>) -> bool {
+    fn stays(&self, frontend: &Frontend, edits: &BTreeMap<ServiceId, Entries>) -> bool {
+        let (topology, id) = (self.topology, &frontend.id);
+        // No record names a frontend for its namesake, whose rules somebody may have removed.
+        let still_has_it = |namesake: &ServiceId| {
+            let service = topology.ownership.service(*namesake);
+            let shown = service.zip(topology.azure.address_of(frontend));
+            shown.is_some_and(|(service, address)| service.ingress.contains(&address))
+                && matches!(
+                    self.desired.by_service.get(namesake),
+                    Some(Goal::Keep | Goal::Remove)
+                )
+        };
         let mut wanted = edits.values().flat_map(|new| &new.frontends);
-        wanted.any(|kept| kept.id == *frontend)
-            || (self.topology.services_on(frontend).into_iter())
-                .chain(self.topology.record_holders(frontend))
+        wanted.any(|kept| kept.id == *id)
+            || (topology.services_on(id).into_iter())
+                .chain(topology.record_holders(id))
+                .chain(id.service_id().filter(still_has_it))
                 .any(|user| !edits.contains_key(&user))
     }
 
@@ -268,8 +280,10 @@ impl Renderer<'_> {
                 .iter()
                 .any(|it| topology.ownership.is_outbound(&it.id))
             && self.desired.by_service.iter().all(is_gone_or_given)
-            && pool_plans()
-                .all(|pool_plan| topology.azure.nics_in(&pool_plan.pool).next().is_none());
+            && pool_plans().all(|PoolPlan { pool, .. }| {
+                topology.azure.nics_in(pool).next().is_none()
+                    && edited.rules_on(pool).next().is_none()
+            });
         if is_left && topology.settings.is_release() && topology.ownership.made(&before) {
             set_tag(&mut draft.body, CLUSTER_UID_TAG, None);
             draft.details.push(format!("- tag {CLUSTER_UID_TAG}"));

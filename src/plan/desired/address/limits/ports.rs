@@ -30,7 +30,7 @@ pub fn port_taken(holder: &str, (protocol, number): Port) -> Problem {
         number => format!("{protocol} {number}"),
     };
     Code::PortConflict.because(
-        format!("It asks for the address of {holder}, which has {taken} there."),
+        format!("It would share an address with {holder}, which has {taken} there."),
         "Use another port, or another address.",
     )
 }
