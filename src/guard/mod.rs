@@ -306,19 +306,10 @@ fn check_api(
     let Some(lb) = after.load_balancers.get(id) else {
         return Ok(());
     };
-    let mut taken = Vec::new();
-    for pool in Family::EACH.map(|family| family.pool(&topology.ownership.pool_on(id))) {
-        let members = topology
-            .machines
-            .iter()
-            .filter(|machine| machine.has_joined(&pool));
-        taken.extend(port_use::uses(
-            topology,
-            &Vec::from_iter(members),
-            Some(&pool),
-        ));
-    }
-    taken.retain(|other| !topology.ownership.owns_entry(other.rule.name()));
+    let pools = Family::EACH.map(|family| family.pool(&topology.ownership.pool_on(id)));
+    let taken = pools
+        .map(|it| port_use::foreign_uses(topology, &it))
+        .concat();
     let old_rules = azure.load_balancer(id).map_or(&[][..], |old| &old.rules);
     for rule in lb.rules.iter().filter(|rule| !old_rules.contains(rule)) {
         let on_api_frontend = rule

@@ -145,6 +145,14 @@ pub fn uses(
     uses
 }
 
+/// What others' rules deliver to the pool's members.
+pub fn foreign_uses(topology: &Topology<'_>, pool: &ResourceId) -> Vec<PortUse> {
+    let members = (topology.machines.iter()).filter(|machine| machine.has_joined(pool));
+    let mut taken = uses(topology, &Vec::from_iter(members), Some(pool));
+    taken.retain(|other| !topology.ownership.owns_entry(other.rule.name()));
+    taken
+}
+
 /// The rules and NAT rules that listen where `rule` would. No choice of backend port fixes that.
 pub fn listeners_at<'a>(
     lb: &'a LoadBalancer,
