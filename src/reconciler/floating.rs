@@ -170,6 +170,12 @@ impl Reconciler {
         switcher.arm = self.arm.unfenced();
         let mut findings = Vec::new();
         for (id, stage) in unsettled.into_iter().chain(doubtful) {
+            // A Failed load balancer that keeps nobody from the API is the leader's to repair.
+            if let Some(lb) = azure.load_balancer(id)
+                && switcher.works_on_hold(lb).await
+            {
+                continue;
+            }
             let failure = switcher.settle(id, &[stage]).await.err();
             findings.extend(failure.map(|failure| failure.problem(failure.kind.code()).error(id)));
         }

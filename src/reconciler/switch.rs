@@ -91,6 +91,15 @@ impl Switcher {
         outcome
     }
 
+    /// Whether it is on hold, and new connections through its API rules work.
+    pub async fn works_on_hold(&self, lb: &LoadBalancer) -> bool {
+        let is_on_hold = FloatingIpTag::on(lb).is_some_and(|it| matches!(it.stage, Stage::Hold(_)));
+        match writes::find_api_rules(lb, None) {
+            Ok(rules) if is_on_hold => self.check(lb, &rules).await.is_ok(),
+            _ => false,
+        }
+    }
+
     async fn verdict(&self, lb: &LoadBalancer, stages: &[Stage]) -> Option<Change> {
         let mark = FloatingIpTag::on(lb).filter(|_| !is_paused(lb))?;
         let (rules, has_failed) = (mark.rules_on(lb), lb.resource.has_failed());
