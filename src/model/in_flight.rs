@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::arm::Entry;
 use super::{AzureState, AzureWrite, ResourceId, ServiceId};
-use crate::model::arm::LoadBalancer;
+use crate::model::arm::{LoadBalancer, SecurityGroup};
 
 pub type InFlight = BTreeMap<ResourceId, Arc<RunningWrite>>;
 
@@ -29,6 +29,10 @@ impl RunningWrite {
             services: services.clone(),
             before,
         }
+    }
+
+    pub fn security_group_before(&self, id: &ResourceId) -> Option<&SecurityGroup> {
+        self.before.security_groups.get(id).map(AsRef::as_ref)
     }
 
     /// Whether a Service's part of the load balancer or NSG is the same however the write ends.

@@ -176,7 +176,7 @@ impl NsgRules<'_> {
             .filter(|source| source.is_of(family))
             .partition(|source| matches!(source, Source::Range(_)));
         let anyone = Source::anyone(intent.exposure);
-        // Azure admits the virtual network by default, unless the operator has closed that.
+        // Azure admits the virtual network by default, unless a deny rule has closed that.
         let is_closed = || {
             self.machines
                 .iter()
@@ -287,10 +287,13 @@ impl NsgRules<'_> {
         ours.sources.iter().map(one).collect()
     }
 
-    /// Whether the group would drop the flow if this Service had no rules in it.
+    /// Whether the group would drop the flow if no rule of this Service's allowed it. Its own deny rules
+    /// count: an old one stays until the new path works.
     fn denies(&self, flow: &Flow<'_>) -> bool {
-        let of_others = |rule: &&SecurityRule| rule.id.service_id() != Some(self.target.service_id);
-        !flow.passes(flow.rules_in(self.group).filter(of_others))
+        let counts = |rule: &&SecurityRule| {
+            !rule.allows || rule.id.service_id() != Some(self.target.service_id)
+        };
+        !flow.passes(flow.rules_in(self.group).filter(counts))
     }
 
     fn rule(

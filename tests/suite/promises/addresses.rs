@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::story;
 use super::{isolation, watch};
-use crate::serving::kit::array;
+use crate::serving::kit::{api_load_balancer, array};
 use crate::support::world::{World, assert_status, finding, internal, service};
 
 #[tokio::test]
@@ -61,16 +61,45 @@ async fn promise_07_no_address_is_published_while_its_path_is_still_being_writte
         world.apply(service("web", &[80]));
         isolation::while_running(&world, async {
             isolation::until(|| world.mock.calls().iter().any(|call| call.faulted)).await;
-            // Each further Service that is claimed shows that another round has been planned.
-            for (name, port) in [("a", 81), ("b", 82), ("c", 83), ("d", 84), ("e", 85)] {
-                world.apply(service(name, &[port]));
-                let is_claimed =
-                    || world.service(name).unwrap()["metadata"]["finalizers"].is_array();
-                isolation::until(is_claimed).await;
-            }
+            let_rounds_pass(&world).await;
         })
         .await;
         assert_eq!(world.address("web"), None, "{part}");
+    }
+}
+
+#[tokio::test]
+async fn promise_13_a_dropped_rule_does_not_return_while_the_nsg_is_still_being_narrowed() {
+    let world = story::serving(Layout::default(), [service("web", &[80])]).await;
+    let lb = api_load_balancer(&world);
+    let has_rule = || {
+        let rules =
+            world.mock.state().get(&lb).unwrap()["properties"]["loadBalancingRules"].to_string();
+        rules.contains("-TCP-80")
+    };
+    let drop_rule = |lb: &mut Value| _ = array(lb, "loadBalancingRules").pop();
+    world.mock.edit(&lb, drop_rule).unwrap();
+    world.edit("web", |web| {
+        web["spec"]["loadBalancerSourceRanges"] = json!(["198.51.100.0/24"])
+    });
+    let hold = Fault::on("PUT", "networkSecurityGroups", Effect::hold_operation());
+    world.mock.inject(hold);
+    isolation::while_running(&world, async {
+        isolation::until(|| world.mock.calls().iter().any(|call| call.faulted)).await;
+        let_rounds_pass(&world).await;
+        assert!(!has_rule());
+        world.mock.finish_operations();
+        isolation::until(has_rule).await;
+    })
+    .await;
+}
+
+/// Each further Service that is claimed shows that another round has been planned.
+async fn let_rounds_pass(world: &World) {
+    for (name, port) in [("a", 81), ("b", 82), ("c", 83), ("d", 84), ("e", 85)] {
+        world.apply(service(name, &[port]));
+        let is_claimed = || world.service(name).unwrap()["metadata"]["finalizers"].is_array();
+        isolation::until(is_claimed).await;
     }
 }
 

@@ -8,10 +8,10 @@ use crate::model::arm::{SecurityGroup, SecurityRule};
 use crate::model::cluster::FINALIZER;
 use crate::model::{Finding, ServiceId, intent};
 use crate::network::Topology;
-use crate::plan::desired::{DesiredState, FinalOwner, Goal};
+use crate::plan::desired::{DesiredService, DesiredState, FinalOwner, Goal};
 use crate::plan::extra_resource_groups;
 use crate::plan::floating::{ApiLoadBalancer, mirror};
-use crate::plan::nsg_rules::existing::{RulesByService, fallback_rules, ours_in};
+use crate::plan::nsg_rules::existing::{RulesByService, fallback_rules, ours_in, rules_of};
 use crate::plan::nsg_rules::stale::StaleNsgRules;
 use crate::plan::nsg_rules::{joining_nodes, narrowing};
 use crate::plan::step::{Cause, Edit, Need, Step};
@@ -63,6 +63,9 @@ impl<'a> Diff<'a> {
                 }
             }
         };
+        if matches!(goal, Goal::Serve(it) if nsg.is_being_narrowed(it)) {
+            self.nsg_gaps.too_open.insert(service_id);
+        }
         let leaves_shared = nsg.leaves_shared_rules(service_id, goal);
         for (mut new, needs) in [(now, Vec::new())].into_iter().chain(then) {
             new.retain(|rule| !nsg.stale.is_harmful(service_id, rule));
@@ -98,6 +101,19 @@ struct Nsg<'a> {
 impl Nsg<'_> {
     fn old(&self, service_id: ServiceId) -> &[SecurityRule] {
         self.existing.get(&service_id).map_or(&[], Vec::as_slice)
+    }
+
+    /// A running operation shows its outcome before packets follow it.
+    fn is_being_narrowed(&self, target: &DesiredService<'_>) -> bool {
+        let (id, service_id) = (self.group.id(), target.service_id);
+        let running = self.topology.snapshot.in_flight.get(id);
+        let before = running.and_then(|it| it.security_group_before(id));
+        before
+            .filter(|_| !target.intent.sources.is_empty())
+            .is_some_and(|group| {
+                let in_effect = rules_of(self.topology, group, service_id);
+                narrowing::shuts_out_more(target.service, &in_effect, self.old(service_id))
+            })
     }
 
     /// The edits that are no Service's.
