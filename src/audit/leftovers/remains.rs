@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{by_hand, orphans};
 use crate::audit::az;
-use crate::model::arm::{Entry, LoadBalancer, Nic, PrivateLink, Rule};
+use crate::model::arm::{Entry, LoadBalancer, Nic, PrivateLink, Rule, remove_named};
 use crate::model::finding::list;
-use crate::model::{AzureWrite, Command, Remedy, ResourceId, ServiceId};
+use crate::model::{AzureState, AzureWrite, Command, Remedy, ResourceId, ServiceId};
 use crate::network::egress::first_cut;
 use crate::network::{Entries, Topology};
 
@@ -15,12 +15,11 @@ pub struct Remains<'a> {
     lb: &'a LoadBalancer,
     /// In the order in which Azure lets them go.
     entries: Vec<Orphan<'a>>,
-    /// A NIC whose only egress is the SNAT of these rules.
+    /// A NIC whose only egress is the SNAT of these rules, and of other orphans'.
     reliant: Option<&'a Nic>,
     /// Azure deletes no frontend from under one.
     link: Option<&'a PrivateLink>,
-    /// Those in the load balancer's pools. Azure takes only plain NICs out of one that is deleted.
-    scale_sets: BTreeSet<ResourceId>,
+    azure: &'a AzureState,
 }
 
 struct Orphan<'a> {
@@ -45,15 +44,17 @@ impl<'a> Remains<'a> {
                 by_service.entry(service_id).or_default().push(orphan);
             }
         }
+        let unowned = by_service
+            .keys()
+            .filter(|it| !topology.ownership.owns(**it));
+        let unowned = BTreeSet::from_iter(unowned.copied());
+        let reliant = reliant_on(topology, lb, &unowned);
         let remains = |(service_id, entries): (ServiceId, Vec<Orphan<'a>>)| Self {
             service_id,
             lb,
-            reliant: reliant_on(topology, lb, service_id),
+            reliant: reliant.filter(|_| unowned.contains(&service_id) && has_snat(lb, &entries)),
             link: entries.iter().find_map(|it| topology.link_on(it.id)),
-            scale_sets: (lb.pools.iter())
-                .flat_map(|pool| topology.azure.holders_of(&pool.id))
-                .filter_map(|nic| nic.id().scale_set())
-                .collect(),
+            azure: topology.azure,
             entries,
         };
         by_service.into_iter().map(remains).collect()
@@ -76,7 +77,7 @@ impl<'a> Remains<'a> {
     pub fn remedy(&self) -> Remedy {
         if let Some(nic) = self.reliant {
             return Remedy::optional(format!(
-                "Do not delete it yet: its SNAT is the only egress of {}. Give the subnet a NAT gateway first.",
+                "Do not delete it yet: orphaned rules' SNAT is the only egress of {}. Give the subnet a NAT gateway first.",
                 nic.id().name()
             ));
         }
@@ -84,7 +85,10 @@ impl<'a> Remains<'a> {
             (self.link).map(|it| format!("delete private link service {}", it.id().name())),
         );
         let deletions = if self.last().is_some_and(|it| is_only_frontend(self.lb, it)) {
-            let sets = self.scale_sets.iter().map(ResourceId::name);
+            // Azure takes only plain NICs out of a load balancer that is deleted.
+            let members = (self.lb.pools.iter()).flat_map(|it| self.azure.holders_of(&it.id));
+            let sets = BTreeSet::from_iter(members.filter_map(|nic| nic.id().scale_set()));
+            let sets = sets.iter().map(ResourceId::name);
             first.extend(sets.map(|it| format!("take scale set {it} out of the backend pools")));
             vec![Command::new("az network lb delete").option("--ids", self.lb.id())]
         } else {
@@ -144,17 +148,26 @@ fn can_go_whole(topology: &Topology<'_>, lb: &LoadBalancer) -> bool {
             .any(|pool| topology.has_non_node_members(pool))
 }
 
+/// Whether a rule with SNAT is among the entries, or is on their frontend.
+fn has_snat(lb: &LoadBalancer, entries: &[Orphan<'_>]) -> bool {
+    let with_snat = lb.rules.iter().filter(|rule| !rule.snat_disabled);
+    let mut ids = with_snat.flat_map(|rule| rule.frontend.iter().chain([&rule.id]));
+    ids.any(|id| entries.iter().any(|it| it.id == id))
+}
+
+/// An operator runs all the remedies, so their effect is predicted together.
 fn reliant_on<'a>(
     topology: &Topology<'a>,
     lb: &LoadBalancer,
-    service_id: ServiceId,
+    orphans: &BTreeSet<ServiceId>,
 ) -> Option<&'a Nic> {
-    if topology.ownership.owns(service_id) {
+    if orphans.is_empty() {
         return None;
     }
     let (before, mut body) = (lb.resource.clone(), lb.resource.body());
-    let rules = body["properties"][Rule::ARRAY].as_array_mut()?;
-    rules.retain(|it| it["name"].as_str().and_then(ServiceId::of_name) != Some(service_id));
+    remove_named(&mut body, Rule::ARRAY, |name| {
+        ServiceId::of_name(name).is_some_and(|it| orphans.contains(&it))
+    });
     let after = topology.azure.after(&AzureWrite::Update { before, body });
     first_cut(topology.azure, &after).map(|(nic, _)| nic)
 }

@@ -212,3 +212,16 @@ async fn no_command_deletes_an_orphaned_rule_that_is_a_nodes_only_egress() {
         assert_eq!(commands, [usize::from(is_safe); 2], "{report:#?}");
     }
 }
+
+#[tokio::test]
+async fn nor_do_commands_delete_two_orphaned_rules_that_each_give_that_egress() {
+    let world = served_by_a_worker(Layout::default(), service("web", &[80])).await;
+    serve_as_stock(&world, service("shop", &[81]));
+    for name in ["web", "shop"] {
+        crate::promises::restores::vanish(&world, name);
+    }
+    let findings = world.audit().await.findings;
+    let orphans = (findings.iter()).filter(|it| it.code == Code::OrphanedResource);
+    let commands = Vec::from_iter(orphans.map(|it| it.commands.len()));
+    assert_eq!(commands, [0; 4], "{findings:#?}");
+}
