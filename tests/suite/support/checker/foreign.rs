@@ -20,26 +20,25 @@ pub fn check_kept(
     })
 }
 
-/// The entries that a resource had, and still has, are in the same order. Terraform compares by that.
+/// What a resource had, and still has, is in the same order at any depth. Terraform compares by that.
 pub fn check_order(old: &Value, new: &Value) -> Verdict {
-    let common = |list: &Value, other: &Value| {
-        let names = items(list).iter().map(|it| text(it, "name").to_owned());
-        Vec::from_iter(names.filter(|name| items(other).iter().any(|it| text(it, "name") == name)))
+    let is_same = |one: &Value, other: &Value| {
+        let field = if one["id"].is_string() && other["id"].is_string() {
+            "id"
+        } else {
+            "name"
+        };
+        one[field].is_string() && text(one, field).eq_ignore_ascii_case(text(other, field))
     };
-    let mut fields = old["properties"].as_object().into_iter().flatten();
-    fields.try_for_each(|(field, before)| {
-        let after = &new["properties"][field];
-        let is_named = items(before).iter().all(|it| it["name"].is_string());
-        require(
-            !is_named || common(before, after) == common(after, before),
-            || {
-                format!(
-                    "Promise 1: the {field} of {} change their order",
-                    text(old, "name")
-                )
-            },
-        )
-    })
+    if let Value::Object(fields) = old {
+        return (fields.iter()).try_for_each(|(field, it)| check_order(it, &new[field]));
+    }
+    let place = |it| Some((it, items(new).iter().position(|other| is_same(it, other))?));
+    let kept = Vec::from_iter(items(old).iter().filter_map(place));
+    require(kept.is_sorted_by_key(|(_, index)| index), || {
+        format!("Promise 1: {old} changes its order, to {new}")
+    })?;
+    (kept.into_iter()).try_for_each(|(it, index)| check_order(it, &new[index]))
 }
 
 /// For a write that Azure accepted.
