@@ -18,3 +18,9 @@ pub fn of_all(state: &State) -> Entries {
 pub fn uid_in_names(service: &Value) -> String {
     text(&service["metadata"], "uid").replace('-', "")[..31].to_owned()
 }
+
+pub fn rules_named_after(state: &State, uid: &str) -> Vec<Value> {
+    let lbs = state.list("loadBalancers");
+    let rules = (lbs.iter()).flat_map(|lb| items(&lb["properties"]["loadBalancingRules"]));
+    Vec::from_iter(rules.filter(|it| text(it, "name").contains(uid)).cloned())
+}

@@ -116,7 +116,7 @@ pub struct Ledger {
     has_unmarked: bool,
     /// The UIDs, as names begin with them, of the Services that those were made for.
     unmarked: BTreeSet<String>,
-    /// Those of them that went past their finalizer.
+    /// Those of them that went past their finalizer, and the keys of their frontends.
     abandoned: BTreeSet<String>,
     /// The addresses of Services that have vanished, by name.
     orphans: BTreeMap<String, orphans::Orphan>,
@@ -182,8 +182,16 @@ impl Ledger {
         self.sharers.insert(name.to_owned());
     }
 
-    pub fn note_force_delete(&mut self, service: &Value) {
-        (self.abandoned).extend(self.unmarked.take(&entries::uid_in_names(service)));
+    /// A frontend that it shared has another Service's name, and is abandoned with its rules.
+    pub fn note_force_delete(&mut self, service: &Value, state: &State) {
+        let Some(uid) = self.unmarked.take(&entries::uid_in_names(service)) else {
+            return;
+        };
+        let rules = entries::rules_named_after(state, &uid);
+        let frontends = (rules.iter()).map(|it| &it["properties"]["frontendIPConfiguration"]);
+        let keys = frontends.map(|it| entries::text(it, "id").to_lowercase());
+        self.abandoned.extend(keys.map(|it| entries::short(&it)));
+        self.abandoned.insert(uid);
     }
 
     /// The stock provider has served the Service, or `release` hands it back.
@@ -208,7 +216,8 @@ impl Ledger {
     }
 
     pub fn is_abandoned(&self, id: &str) -> bool {
-        self.abandoned.iter().any(|uid| id.contains(uid))
+        let id = id.to_lowercase();
+        self.abandoned.iter().any(|part| id.contains(part))
     }
 
     pub fn note_eviction(&mut self, masters_were_serving: bool) {

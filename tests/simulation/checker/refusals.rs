@@ -11,17 +11,27 @@ impl World {
         let specs = self.facts().specs.clone();
         let spec = &specs[name];
         let asks_to_share = spec.traits.contains(&Trait::SharedAddress);
+        let sharers = self.facts().ledger.sharers.clone();
+        let others = || (specs.iter()).filter(|(it, _)| *it != name && sharers.contains(*it));
+        let overlaps = |other: &Spec| other.ports.iter().any(|port| spec.ports.contains(port));
+        // A private link service would lead to the other's ports too.
+        let minds_link = |other: &Spec| {
+            spec.traits.contains(&Trait::PrivateLink)
+                && other.traits.contains(&Trait::Internal)
+                && !other.traits.contains(&Trait::PrivateLink)
+        };
         // One that is refused keeps what it had, and the first keeps the address unasked. One that
         // the stock provider has had may be its own still, or on another load balancer.
-        let stands_in_the_way = |(name, other): (&String, &Spec)| {
-            let has_shared = self.facts().ledger.sharers.contains(name);
-            let overlaps = other.ports.iter().any(|port| spec.ports.contains(port));
-            has_shared
-                && (overlaps || self.may_refuse_alone(other, flags) || self.may_be_stocks(other))
+        let stands_in_the_way = |other: &Spec| {
+            overlaps(other)
+                || minds_link(other)
+                || self.may_refuse_alone(other, flags)
+                || self.may_be_stocks(other)
         };
-        let mut others = specs.iter().filter(|(other, _)| *other != name);
+        let may_be_first = spec.traits.contains(&Trait::Internal) && sharers.contains(name);
         self.may_refuse_alone(spec, flags)
-            || (asks_to_share && others.any(stands_in_the_way))
+            || (asks_to_share && others().any(|(_, it)| stands_in_the_way(it)))
+            || (may_be_first && others().any(|(_, it)| overlaps(it)))
             || (spec.traits.contains(&Trait::Internal)
                 && !asks_to_share
                 && self.has_lost_its_address(name))

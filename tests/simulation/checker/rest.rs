@@ -218,13 +218,9 @@ fn has_foreign_user(state: &State) -> bool {
 }
 
 fn pools_of(state: &State, service: &Value) -> Vec<String> {
-    let digits = entries::uid_in_names(service);
-    let lbs = state.list("loadBalancers");
-    let rules = lbs
+    let rules = entries::rules_named_after(state, &entries::uid_in_names(service));
+    let pools = rules
         .iter()
-        .flat_map(|lb| items(&lb["properties"]["loadBalancingRules"]));
-    let own = rules.filter(|rule| text(rule, "name").contains(&digits));
-    Vec::from_iter(
-        own.map(|rule| text(&rule["properties"]["backendAddressPool"], "id").to_lowercase()),
-    )
+        .map(|it| &it["properties"]["backendAddressPool"]);
+    Vec::from_iter(pools.map(|it| text(it, "id").to_lowercase()))
 }

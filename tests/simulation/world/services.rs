@@ -152,7 +152,9 @@ impl World {
             (facts.ledger).note_deletion(&shown(service), spec, &self.mock.state());
         }
         if let Some(service) = self.cluster.service("default", &name).filter(|_| by_force) {
-            self.facts().ledger.note_force_delete(&service);
+            self.facts()
+                .ledger
+                .note_force_delete(&service, &self.mock.state());
             let strike = |service: &mut Value| service["metadata"]["finalizers"] = Value::Null;
             self.cluster.edit_service("default", &name, strike);
         }
