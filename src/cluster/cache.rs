@@ -157,10 +157,8 @@ impl<K: Object<Fact = Endpoints>> Watched for K {
         let new = news.fact.unwrap_or_default();
         let matters = |service: &Service| {
             old.service != new.service
-                || match service.local_traffic {
-                    true => old.ready != new.ready,
-                    false => old.ready.any != new.ready.any,
-                }
+                || old.is_any_ready != new.is_any_ready
+                || (service.local_traffic && old.nodes != new.nodes)
         };
         let mut services = [&old, &new]
             .into_iter()

@@ -273,6 +273,10 @@ impl Cluster for KubeCluster {
         Ok(state)
     }
 
+    async fn is_reachable(&self) -> bool {
+        self.uid().await.is_ok()
+    }
+
     async fn apply(&self, change: &ServiceChange) -> Result<(), ClusterError> {
         self.patch(change).await.map(drop)
     }

@@ -1,5 +1,6 @@
 //! Where a Service's ready pods are: from EndpointSlices or, on servers that lack them, from Endpoints.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1 as k8s;
@@ -8,7 +9,7 @@ use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use super::convert::{Object, each, port_number};
 use super::facts::{Endpoints, Key, Table, api_key};
 use super::{ClusterError, KubeCluster};
-use crate::model::cluster::{ApiEndpoints, ReadyEndpoints};
+use crate::model::cluster::ApiEndpoints;
 
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
@@ -59,14 +60,13 @@ fn fact(
             .collect(),
         ports: ports.filter_map(port_number).collect(),
     });
-    let ready = ReadyEndpoints {
-        any: !ready.is_empty(),
-        nodes: ready.into_iter().filter_map(|(_, node)| node).collect(),
-    };
-    (api.is_some() || ready.any).then_some(Endpoints {
+    let is_any_ready = !ready.is_empty();
+    let nodes = BTreeSet::from_iter(ready.into_iter().filter_map(|(_, node)| node));
+    (api.is_some() || is_any_ready).then(|| Endpoints {
         service,
-        ready,
-        api,
+        is_any_ready,
+        nodes: nodes.into_iter().collect(),
+        api: api.map(Box::new),
     })
 }
 

@@ -24,13 +24,16 @@ pub fn api_key() -> Key {
     }
 }
 
-/// Of one object. A Service can have many EndpointSlices.
+/// Of one object. A Service can have many EndpointSlices. Every Service of the cluster has these,
+/// so they are kept small.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Endpoints {
     pub service: Key,
-    pub ready: ReadyEndpoints,
+    pub is_any_ready: bool,
+    /// Of the ready pods; sorted, each once.
+    pub nodes: Box<[String]>,
     /// Only for `default/kubernetes`.
-    pub api: Option<ApiEndpoints>,
+    pub api: Option<Box<ApiEndpoints>>,
 }
 
 #[derive(Debug, Default)]
@@ -54,8 +57,8 @@ impl Facts {
             }
             if self.services.contains_key(&part.service) {
                 let all = ready.entry(&part.service).or_default();
-                all.any |= part.ready.any;
-                all.nodes.extend(part.ready.nodes.iter().cloned());
+                all.any |= part.is_any_ready;
+                all.nodes.extend(part.nodes.iter().cloned());
             }
         }
         let with_endpoints = |service: &Service| Service {

@@ -62,6 +62,9 @@ pub trait Cluster: Send + Sync {
     /// Never comes from a cache, ours or the API server's, and is whole or an error.
     async fn read_live(&self) -> Result<ClusterState, ClusterError>;
 
+    /// Whether the API server answers one small request, however large the cluster is.
+    async fn is_reachable(&self) -> bool;
+
     /// Fails with a [conflict](ClusterError::is_conflict) if the Service changed since it was read.
     async fn apply(&self, change: &ServiceChange) -> Result<(), ClusterError>;
 

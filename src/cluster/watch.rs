@@ -120,6 +120,10 @@ impl Cluster for WatchedCluster {
         self.shared.cluster.read_live().await
     }
 
+    async fn is_reachable(&self) -> bool {
+        self.shared.cluster.is_reachable().await
+    }
+
     async fn apply(&self, change: &ServiceChange) -> Result<(), ClusterError> {
         let request = self.shared.cluster.patch(change);
         self.shared

@@ -38,7 +38,7 @@ impl fmt::Display for Listing {
     }
 }
 
-type ById<T> = BTreeMap<ResourceId, Arc<T>>;
+pub type ById<T> = BTreeMap<ResourceId, Arc<T>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct AzureState {
@@ -93,6 +93,11 @@ impl AzureState {
 
     pub fn state_of(&self, id: &ResourceId) -> Option<Provisioning> {
         Some(self.resource(id)?.state)
+    }
+
+    /// Whether the listing was read, or reading it failed.
+    pub fn has_tried(&self, listing: &Listing) -> bool {
+        self.listed.contains(listing) || self.unread.contains_key(listing)
     }
 
     /// The listing that should show this resource, if reading it failed.

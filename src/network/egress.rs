@@ -4,11 +4,14 @@
 //! pool of a Standard load balancer. An outbound rule then provides SNAT. So does a public
 //! load-balancing rule that has it on, but only for that rule's protocol. All of this is about IPv4.
 
+use std::sync::Arc;
+
 use super::Ownership;
 use super::ownership::service_id_of;
 use crate::model::arm::{
     Exposure, LoadBalancer, Nic, Protocol, Provisioning, Rule, Sku, Subnet, scale_set,
 };
+use crate::model::azure::ById;
 use crate::model::{AzureState, Family, ResourceId, names};
 
 /// A NIC's egress as it is, or as it would be after some changes.
@@ -232,8 +235,27 @@ pub fn is_snat_relied_on(azure: &AzureState, rule: &Rule) -> bool {
 
 /// A NIC that gets out by some protocol in `before`, and does not in `after`.
 pub fn first_cut<'a>(before: &'a AzureState, after: &AzureState) -> Option<(&'a Nic, Protocol)> {
-    let mut nics = before.nics.values().filter(|nic| !nic.is_model());
-    nics.find_map(|nic| Some((nic.as_ref(), lost_protocol(nic, before, after)?)))
+    let mut nics = affected_nics(before, after).filter(|nic| !nic.is_model());
+    nics.find_map(|nic| Some((nic, lost_protocol(nic, before, after)?)))
+}
+
+/// The NICs whose egress may differ: those that were written, or all if anything else that [`Egress`]
+/// reads was. A prediction shares with its origin whatever it leaves alone.
+fn affected_nics<'a>(before: &'a AzureState, after: &AzureState) -> impl Iterator<Item = &'a Nic> {
+    fn is_shared<T>(old: &ById<T>, new: &ById<T>) -> bool {
+        old.values()
+            .map(Arc::as_ptr)
+            .eq(new.values().map(Arc::as_ptr))
+    }
+    let is_rest_shared = is_shared(&before.load_balancers, &after.load_balancers)
+        && is_shared(&before.networks, &after.networks)
+        && is_shared(&before.route_tables, &after.route_tables)
+        && is_shared(&before.vms, &after.vms);
+    let mut later = after.nics.values();
+    let is_affected = move |old: &&Arc<Nic>| {
+        !(is_rest_shared && later.next().is_some_and(|new| Arc::ptr_eq(old, new)))
+    };
+    before.nics.values().filter(is_affected).map(Arc::as_ref)
 }
 
 /// A protocol by which the NIC gets out in `before`, and does not in `after`.

@@ -122,6 +122,7 @@ pub struct Ownership<'a> {
     /// For each of those, the IPv4 one and then the IPv6 one.
     pool_names: Vec<String>,
     outbound_names: Vec<String>,
+    filler_names: Vec<String>,
     services: BTreeMap<ServiceId, &'a Service>,
     by_key: BTreeMap<String, &'a Service>,
     /// Services, present or gone, that something carrying the cluster's UID is named after.
@@ -138,6 +139,7 @@ impl<'a> Ownership<'a> {
             .into_iter()
             .chain(previous.filter(|it| **it != cluster.uid));
         let pools_of = |uid: &String| Family::EACH.map(|family| names::pool(uid) + family.suffix());
+        let fillers_of = |uid: &String| Protocol::EACH.map(|it| names::filler_rule(uid, it));
         let mut ownership = Self {
             cluster_uids: uids.clone().map(String::as_str).collect(),
             mode: snapshot.settings.serving_mode(),
@@ -145,6 +147,7 @@ impl<'a> Ownership<'a> {
             moves_stranded: snapshot.settings.move_stranded
                 && snapshot.settings.serves_as(Mode::Companion),
             outbound_names: uids.clone().map(|uid| names::outbound(uid)).collect(),
+            filler_names: uids.clone().flat_map(fillers_of).collect(),
             pool_names: uids.flat_map(pools_of).collect(),
             services: cluster
                 .services
@@ -314,9 +317,7 @@ impl<'a> Ownership<'a> {
     }
 
     pub fn is_filler_rule(&self, name: &str) -> bool {
-        (self.cluster_uids.iter())
-            .flat_map(|uid| Protocol::EACH.map(|protocol| names::filler_rule(uid, protocol)))
-            .any(|ours| ours.eq_ignore_ascii_case(name))
+        (self.filler_names.iter()).any(|ours| ours.eq_ignore_ascii_case(name))
     }
 
     pub fn is_drain_record(&self, name: &str) -> bool {

@@ -121,8 +121,9 @@ impl<'a> Route<'a> {
 
     /// Whether this is one of the flows that [`Self::blocks`] has for that machine.
     pub fn drops(&self, flow: &Flow<'_>) -> bool {
-        let (shown, name) = (flow.to_string(), flow.machine.name());
-        (self.blocks.iter()).any(|((_, blocked), nodes)| *blocked == shown && nodes.contains(name))
+        let name = flow.machine.name();
+        (self.blocks.iter())
+            .any(|((_, blocked), nodes)| nodes.contains(name) && *blocked == flow.to_string())
     }
 
     /// The masters that are not among its members, although nobody has asked for that.

@@ -102,8 +102,7 @@ impl Home {
         let mut wanted = self.cluster_listings(snapshot);
         let [annotated, _] = self.annotated_places(snapshot, &wanted);
         wanted.extend(annotated);
-        let azure = &snapshot.azure;
-        wanted.retain(|it| !azure.listed.contains(it) && !azure.unread.contains_key(it));
+        wanted.retain(|it| !snapshot.azure.has_tried(it));
         wanted
     }
 
@@ -133,9 +132,10 @@ impl Home {
             ..
         } = snapshot;
         let mut wanted = self.listings(settings);
-        wanted.extend(self.searches(snapshot));
         let found = references(cluster, azure);
         wanted.extend(found.iter().filter_map(Listing::of));
+        let knows_nodes = wanted.iter().all(|it| azure.has_tried(it));
+        wanted.extend(self.searches(snapshot, knows_nodes));
         // The API's own address matters only to Floating IP, and to Services that could take it.
         let minds_api =
             snapshot.agent_config_maps.is_some() || cluster.services.iter().any(reaches_for_others);
@@ -151,7 +151,9 @@ impl Home {
     /// Where to look for what no reference leads to: the VMs of Nodes that name none, a scale set
     /// with no instance left, whose model would keep a pool of ours from going, and the private link
     /// service whose place neither a Service nor the NSG's tag lists.
-    fn searches(&self, snapshot: &Snapshot) -> Vec<Listing> {
+    ///
+    /// Until the nodes' NICs and subnets are known, a new outbound pool would pass for an abandoned one.
+    fn searches(&self, snapshot: &Snapshot, knows_nodes: bool) -> Vec<Listing> {
         let Snapshot { cluster, azure, .. } = snapshot;
         let listing = |kind| Listing {
             group: self.vm_group.clone(),
@@ -165,7 +167,7 @@ impl Home {
         let vms = sought.peek().map(|_| listing(ResourceKind::Vm));
         let is_no_plain_vm = azure.listed.contains(&listing(ResourceKind::Vm))
             && sought.any(|node| azure.namesakes_of(node).is_empty());
-        let sets = (is_no_plain_vm || has_abandoned_pool(snapshot))
+        let sets = (is_no_plain_vm || (knows_nodes && has_abandoned_pool(snapshot)))
             .then(|| listing(ResourceKind::ScaleSet));
         let links = (has_vanished_service(snapshot) || has_stock_private_frontend(snapshot))
             .then(|| self.links_in(snapshot.settings.stock.private_link_group.as_deref()));

@@ -42,7 +42,10 @@ impl Reconciler {
         let fresh = fresh.map_err(|error| Failure::from(error).problem(Code::IncompleteRead))?;
         let mut confirmed = snapshot.clone();
         for (id, json) in load_balancers.iter().zip(fresh) {
+            let listed = snapshot.azure.resource(id).map(|it| &*it.json);
             match json {
+                // A second copy of a large load balancer would be the process's peak of memory.
+                Some(json) if listed == Some(&json) => {}
                 Some(json) => confirmed.azure.insert(Resource::new(id.clone(), json)),
                 None => _ = confirmed.azure.load_balancers.remove(id),
             }

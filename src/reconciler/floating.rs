@@ -125,6 +125,12 @@ impl Reconciler {
         if self.floating_ip.has_looked {
             return Vec::new();
         }
+        // A pending switch may be a neighbour's, whose frontend cannot be reached from here. With
+        // Kubernetes, the planner can tell.
+        if self.floating_ip.blind_since.is_none() && self.reaches_kubernetes().await {
+            self.floating_ip.has_looked = true;
+            return Vec::new();
+        }
         let mut azure = AzureState::default();
         read_listings(
             &self.arm,
@@ -137,19 +143,8 @@ impl Reconciler {
             FloatingIpTag::is_pending(lb)
                 || (lb.resource.has_failed() && FloatingIpTag::on(lb).is_some())
         };
-        let mut unsettled = Vec::from_iter(
-            azure
-                .all_load_balancers()
-                .filter(is_unsettled)
-                .map(|lb| (lb.id(), Stage::Pending)),
-        );
-        // It may be a neighbour's, whose frontend cannot be reached from here. The planner can tell.
-        if !unsettled.is_empty()
-            && self.floating_ip.blind_since.is_none()
-            && self.reaches_kubernetes().await
-        {
-            unsettled.clear();
-        }
+        let unsettled =
+            (azure.all_load_balancers().filter(is_unsettled)).map(|lb| (lb.id(), Stage::Pending));
         // Any other that says "on" may be another cluster's, which cannot be reached from here.
         let is_overdue = self
             .floating_ip
@@ -169,7 +164,7 @@ impl Reconciler {
         // The way back needs no Lease.
         switcher.arm = self.arm.unfenced();
         let mut findings = Vec::new();
-        for (id, stage) in unsettled.into_iter().chain(doubtful) {
+        for (id, stage) in Vec::from_iter(unsettled.chain(doubtful)) {
             // A Failed load balancer that keeps nobody from the API is the leader's to repair.
             if let Some(lb) = azure.load_balancer(id)
                 && switcher.works_on_hold(lb).await
@@ -184,10 +179,7 @@ impl Reconciler {
     }
 
     async fn reaches_kubernetes(&self) -> bool {
-        matches!(
-            timeout(self.timeouts.patience, self.cluster.read_live()).await,
-            Ok(Ok(_))
-        )
+        timeout(self.timeouts.patience, self.cluster.is_reachable()).await == Ok(true)
     }
 
     /// Carries out the changes to API rules, one at a time, and takes them out of `changes`.

@@ -48,8 +48,7 @@ pub async fn read_azure_for_audit(lists: &impl Lists, snapshot: &mut Snapshot) {
     let frontends = azure.all_load_balancers().flat_map(|lb| &lb.frontends);
     let wanted: BTreeSet<_> = frontends.filter_map(|it| it.public_ip.clone()).collect();
     let mut listings: BTreeSet<Listing> = wanted.iter().filter_map(Listing::of).collect();
-    listings
-        .retain(|listing| !azure.listed.contains(listing) && !azure.unread.contains_key(listing));
+    listings.retain(|listing| !azure.has_tried(listing));
     let answers = join_all(listings.iter().map(|listing| lists.answer(listing))).await;
     let listed = answers.into_iter().flatten().flatten().flatten();
     (listed.filter(|resource| wanted.contains(&resource.id)))

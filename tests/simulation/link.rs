@@ -141,6 +141,10 @@ impl Cluster for Link {
         }
     }
 
+    async fn is_reachable(&self) -> bool {
+        self.reach().await.is_ok()
+    }
+
     async fn apply(&self, change: &ServiceChange) -> Outcome {
         self.write(self.change_service(change.clone())).await
     }

@@ -141,7 +141,7 @@ fn security_groups(route: &Route<'_>) -> Vec<Stop> {
         }
         for group in &machine.security_groups {
             let dropped = (clients.iter().chain(&probe))
-                .find(|flow| !flow.passes(flow.rules_in(group)) && route.drops(flow));
+                .find(|flow| route.drops(flow) && !flow.passes(flow.rules_in(group)));
             let is_on_subnet = machine.subnet.security_group.as_ref() == Some(group.id());
             let (state, detail) = match (
                 dropped,
@@ -172,12 +172,13 @@ fn security_groups(route: &Route<'_>) -> Vec<Stop> {
 
 /// By the first rule that matches, in the order of their priorities.
 fn decision(group: &SecurityGroup, flow: &Flow<'_>) -> String {
-    let verb = if flow.passes(flow.rules_in(group)) {
+    let rule = flow.deciding_rule(flow.rules_in(group));
+    let verb = if flow.passes(rule) {
         "allows"
     } else {
         "denies"
     };
-    match flow.deciding_rule(flow.rules_in(group)) {
+    match rule {
         Some(rule) => format!(
             "rule {} (priority {}) {verb} {flow}",
             rule.id.name(),

@@ -257,6 +257,11 @@ impl Cluster for MemoryCluster {
         Ok(inner.store.facts()?.state(inner.uid.clone()))
     }
 
+    async fn is_reachable(&self) -> bool {
+        let inner = self.lock();
+        !(inner.failing_reads || inner.failing_live_reads)
+    }
+
     async fn apply(&self, change: &ServiceChange) -> Result<(), ClusterError> {
         let hook = {
             let inner = &mut *self.lock();

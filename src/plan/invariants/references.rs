@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use super::{Loss, Violation, Write};
+use crate::model::ServiceId;
 use crate::model::arm::{Frontend, LoadBalancer, Nic};
-use crate::model::{ResourceId, ServiceId};
 use crate::plan::desired::{Goal, nics_of_set};
 
 /// Promise 10: any write may be the last.
@@ -78,16 +78,15 @@ pub fn set_has_one_load_balancer(write: &Write<'_>) -> Vec<Violation> {
     let Some(machine) = machine else {
         return Vec::new();
     };
-    let joined_by = |old: &Nic| -> Vec<ResourceId> {
-        let new = write.after().nics.get(old.id());
-        let all = new.into_iter().flat_map(|it| it.load_balancers());
-        all.filter(|lb| !old.load_balancers().any(|it| it == *lb))
-            .collect()
+    let joins = |old: &Nic, lb: &LoadBalancer| {
+        let is_in = |nic: &Nic| nic.load_balancers().any(|it| it == *lb.id());
+        !is_in(old) && write.after().nics.get(old.id()).is_some_and(|it| is_in(it))
     };
-    let exposure = |id: &ResourceId| topology.azure.load_balancer(id).map(LoadBalancer::exposure);
-    let by_set = Vec::from_iter(nics_of_set(topology, machine).flat_map(joined_by));
-    let has_rival =
-        |lb: &ResourceId| (by_set.iter()).any(|it| it != lb && exposure(it) == exposure(lb));
-    let has_two = joined_by(machine.nic).iter().any(has_rival);
+    let all = || topology.azure.all_load_balancers();
+    let has_rival = |lb: &LoadBalancer| {
+        let mut rivals = all().filter(|it| it.id() != lb.id() && it.exposure() == lb.exposure());
+        rivals.any(|rival| nics_of_set(topology, machine).any(|nic| joins(nic, rival)))
+    };
+    let has_two = all().any(|lb| joins(machine.nic, lb) && has_rival(lb));
     Vec::from_iter(has_two.then(|| Loss::SingleLoadBalancer.of(None)))
 }

@@ -33,6 +33,15 @@ impl Claim<'_> {
         self.address.is_some_and(|it| service.ingress.contains(&it))
     }
 
+    /// If the frontend has another public IP, the lists of public IPs and of load balancers disagree,
+    /// so one of them lags.
+    fn on<'f>(&self, frontend: &'f Frontend) -> Holding<'f> {
+        match frontend.public_ip.as_ref() == self.public_ip {
+            true => Holding::Frontend(frontend),
+            false => Holding::Leaving,
+        }
+    }
+
     fn taken_by(&self, other: &Service) -> Problem {
         let message = format!("{} is in use by Service {}.", self.what, other.key);
         invalid(message, ASK_ANOTHER)
@@ -57,11 +66,6 @@ impl<'a> Request<'a> {
         let holding = match claim.holder {
             Some(holder) => self.holding(claim, holder)?,
             None => Holding::Nobody,
-        };
-        // The lists of public IPs and of load balancers disagree, so one of them lags.
-        let holding = match holding {
-            Holding::Frontend(it) if it.public_ip.as_ref() != claim.public_ip => Holding::Leaving,
-            holding => holding,
         };
         let reservation = self.reserved.iter().find(|it| claim.is_reserved_by(it));
         let frontend = match (&holding, reservation) {
@@ -111,7 +115,7 @@ impl<'a> Request<'a> {
         let is_here = holder.top_level() == self.pool_plan.lb_id;
         if let Some(own) = self.frontends().find(|own| own.id == *holder) {
             return Ok(match is_here {
-                true => Holding::Frontend(own),
+                true => claim.on(own),
                 false => Holding::Leaving,
             });
         }
@@ -141,13 +145,13 @@ impl<'a> Request<'a> {
         if is_retained && !is_pinned && users.iter().all(|it| topology.ownership.is_leaving(*it)) {
             let is_last = lb.frontends.len() == 1 && !topology.is_only_for_services(lb);
             return match (is_here, is_last) {
-                (true, _) => Ok(Holding::Frontend(frontend)),
+                (true, _) => Ok(claim.on(frontend)),
                 (false, true) => Err(foreign()),
                 (false, false) => Ok(Holding::Leaving),
             };
         }
         if is_here && !is_pinned && users == [namesake] && self.has_inherited(claim, namesake) {
-            return Ok(Holding::Frontend(frontend));
+            return Ok(claim.on(frontend));
         }
         users.retain(|service_id| !self.gives_up(*service_id, frontend));
         for service_id in &users {
@@ -161,7 +165,7 @@ impl<'a> Request<'a> {
             (true, _) => Err(foreign()),
             // Its status still ties it to the frontend, if somebody has removed its rules.
             (false, true) if !(is_here && claim.is_shown_by(self.service)) => Ok(Holding::Leaving),
-            (false, _) => Ok(Holding::Frontend(frontend)),
+            (false, _) => Ok(claim.on(frontend)),
         }
     }
 

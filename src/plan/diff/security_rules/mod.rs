@@ -11,7 +11,7 @@ use crate::network::Topology;
 use crate::plan::desired::{DesiredService, DesiredState, FinalOwner, Goal};
 use crate::plan::extra_resource_groups;
 use crate::plan::floating::{ApiLoadBalancer, mirror};
-use crate::plan::nsg_rules::existing::{RulesByService, fallback_rules, ours_in, rules_of};
+use crate::plan::nsg_rules::existing::{RulesByService, fallback_rules, ours_in};
 use crate::plan::nsg_rules::stale::StaleNsgRules;
 use crate::plan::nsg_rules::{joining_nodes, narrowing};
 use crate::plan::step::{Cause, Edit, Need, Step};
@@ -28,6 +28,8 @@ impl<'a> Diff<'a> {
                 stale,
                 group,
                 existing: ours_in(topology, group),
+                in_effect: (topology.snapshot.in_flight.get(group.id()))
+                    .and_then(|it| Some(ours_in(topology, it.security_group_before(group.id())?))),
                 shared: shared_rules::of(topology, group),
                 mirrored: mirror::wanted(topology, api_lbs, group),
             };
@@ -93,6 +95,8 @@ struct Nsg<'a> {
     stale: &'a StaleNsgRules<'a>,
     group: &'a SecurityGroup,
     existing: RulesByService,
+    /// While a write of ours runs: the rules before it.
+    in_effect: Option<RulesByService>,
     shared: Vec<SecurityRule>,
     /// The rules that the API's floating frontends should have.
     mirrored: Vec<SecurityRule>,
@@ -105,15 +109,12 @@ impl Nsg<'_> {
 
     /// A running operation shows its outcome before packets follow it.
     fn is_being_narrowed(&self, target: &DesiredService<'_>) -> bool {
-        let (id, service_id) = (self.group.id(), target.service_id);
-        let running = self.topology.snapshot.in_flight.get(id);
-        let before = running.and_then(|it| it.security_group_before(id));
-        before
-            .filter(|_| !target.intent.sources.is_empty())
-            .is_some_and(|group| {
-                let in_effect = rules_of(self.topology, group, service_id);
-                narrowing::shuts_out_more(target.service, &in_effect, self.old(service_id))
-            })
+        let (service_id, has_sources) = (target.service_id, !target.intent.sources.is_empty());
+        self.in_effect.as_ref().is_some_and(|all| {
+            let in_effect = all.get(&service_id).map_or(&[][..], Vec::as_slice);
+            has_sources
+                && narrowing::shuts_out_more(target.service, in_effect, self.old(service_id))
+        })
     }
 
     /// The edits that are no Service's.
