@@ -68,16 +68,17 @@ fn site() -> impl Strategy<Value = Site> {
         name => name,
     }));
     let write_ms = select(&[1_000, 100, 3_000, 8_000][..]);
-    let chances = (weighted(0.25), weighted(0.5), weighted(0.25), weighted(0.5));
+    let chances = [0.25, 0.5, 0.25, 0.5, 0.5].map(weighted);
     (select(layouts), 0..3u16, write_ms, chances).prop_map(|(layout, workers, write_ms, are)| {
         Site {
             layout: layout.to_owned(),
             workers,
             write_ms,
-            has_small_pages: are.0,
-            accepts_mixed_floating_ip: are.1,
-            has_stock_service: are.2,
-            has_lease: are.3,
+            has_small_pages: are[0],
+            accepts_mixed_floating_ip: are[1],
+            has_stock_service: are[2],
+            has_lease: are[3],
+            has_tidy_operator: are[4],
         }
     })
 }

@@ -27,6 +27,8 @@ pub struct Site {
     pub has_stock_service: bool,
     /// The controllers run with `--leader-elect`.
     pub has_lease: bool,
+    /// After each quiet period, the operator deletes what `OrphanedResource` names.
+    pub has_tidy_operator: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

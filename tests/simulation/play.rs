@@ -23,6 +23,8 @@ const LONGEST_HISTORY: Duration = Duration::from_secs(6 * 3600);
 const AFTERMATH: Duration = Duration::from_secs(50);
 const RESTART: Duration = Duration::from_secs(3);
 
+type Check = fn(&World, Flags) -> Result<(), String>;
+
 #[derive(Default)]
 pub struct Outcome {
     pub failure: Option<String>,
@@ -41,7 +43,7 @@ pub fn play(history: &History, switched_off: Option<Safeguard>) -> Outcome {
     runtime.block_on(async {
         let world = World::new(&history.site, switched_off);
         tokio::spawn(Arc::clone(&world).run_agents());
-        let (mut play, mut failure) = (Play::new(&world, history.flags), world.failure.subscribe());
+        let (mut play, mut failure) = (Play::new(&world, history), world.failure.subscribe());
         tokio::select! {
             biased;
             _ = failure.wait_for(Option::is_some) => {}
@@ -63,6 +65,7 @@ pub fn play(history: &History, switched_off: Option<Safeguard>) -> Outcome {
 struct Play {
     world: Arc<World>,
     flags: Flags,
+    has_tidy_operator: bool,
     controller: JoinSet<()>,
     /// Twins and commands.
     others: JoinSet<()>,
@@ -72,10 +75,11 @@ struct Play {
 }
 
 impl Play {
-    fn new(world: &Arc<World>, flags: Flags) -> Self {
+    fn new(world: &Arc<World>, history: &History) -> Self {
         Self {
             world: Arc::clone(world),
-            flags,
+            flags: history.flags,
+            has_tidy_operator: history.site.has_tidy_operator,
             controller: JoinSet::new(),
             others: JoinSet::new(),
             newest: Arc::default(),
@@ -187,11 +191,20 @@ impl Play {
         self.others = JoinSet::new();
         sleep(AFTERMATH).await;
         self.world.accept_writes_to_failed_nics();
-        self.converge(World::check_rest).await;
+        self.come_to_rest(World::check_rest).await;
+    }
+
+    /// The check must hold with the entries of vanished Services still there, and again without them.
+    async fn come_to_rest(&mut self, check: Check) {
+        self.converge(check, World::is_abandoned_address_wanted)
+            .await;
+        if self.has_tidy_operator && self.world.facts().ledger.has_abandoned_entries() {
+            self.converge(check, |_| true).await;
+        }
     }
 
     /// Waits until the check holds, and neither the controller nor a new process has more to write.
-    async fn converge(&mut self, check: impl Fn(&World, Flags) -> Result<(), String>) {
+    async fn converge(&mut self, check: Check, operator_acts: fn(&World) -> bool) {
         let (world, mut passes) = (Arc::clone(&self.world), self.passes.subscribe());
         let mut verdict = Ok(());
         for pass in 1..=MOST_PASSES {
@@ -201,7 +214,7 @@ impl Play {
             }
             self.most_passes = self.most_passes.max(pass);
             verdict = check(&world, self.flags);
-            if world.facts().ledger.has_abandoned_entries() {
+            if operator_acts(&world) {
                 let report = self.process("audit", false).audit(self.flags).await;
                 if world.delete_abandoned(&report) {
                     verdict = Err("Promise 14: a remedy does nothing".into());
@@ -236,7 +249,10 @@ impl Play {
             let disable = self.process("DisableFloatingIp", true);
             disable.run(Command::DisableFloatingIp, self.flags).await;
         }
-        self.converge(|world, flags| world.check_rest(flags).and(world.check_nothing_is_left()))
-            .await;
+        self.has_tidy_operator = true;
+        self.come_to_rest(|world, flags| {
+            world.check_rest(flags).and(world.check_nothing_is_left())
+        })
+        .await;
     }
 }

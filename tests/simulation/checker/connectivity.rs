@@ -7,7 +7,7 @@ use masterlb::mock::State;
 use super::entries::text;
 use super::{AzureWrite, Ledger, Verdict, require};
 use crate::support::checker::connectivity::Endpoint;
-use crate::support::trace::Network;
+use crate::support::trace::{Network, Protocol};
 use crate::world::{Hosts, World};
 
 /// An agent's report counts for this long, even if its master has been wiped since.
@@ -61,6 +61,16 @@ impl World {
         machines.any(|it| it.name == name && state.get(&it.vm_id).is_some())
     }
 
+    fn is_any_egress_cut(&self, before: &Network, after: &Network) -> bool {
+        self.layout().machines().iter().any(|vm| {
+            let is_cut = |by| {
+                before.egress_through(&vm.name, by).is_some()
+                    && after.egress_through(&vm.name, by).is_none()
+            };
+            is_cut(Protocol::Tcp) || is_cut(Protocol::Udp)
+        })
+    }
+
     pub(super) fn check_connectivity(
         &self,
         write: &AzureWrite<'_>,
@@ -90,17 +100,19 @@ impl World {
         }
         let exists = |name: &str| self.has_vm(write.before, name);
         // What a Failed load balancer shows may never have been in effect, so it may be put back as it was.
+        // That may move a machine's egress, but not cut it.
         let is_put_back = || {
             let earlier = ledger
                 .before_failure
                 .get(&write.call.path)
                 .filter(|_| has_failed == Some(true));
-            earlier.is_some_and(|it| {
-                ledger
-                    .egress
-                    .check(&Network::read(it), after, exists)
-                    .is_ok()
-            })
+            !self.is_any_egress_cut(before, after)
+                && earlier.is_some_and(|it| {
+                    ledger
+                        .egress
+                        .check(&Network::read(it), after, exists)
+                        .is_ok()
+                })
         };
         (ledger.egress.check(before, after, exists))
             .or_else(|cut| require(ledger.was_disturbed(write.basis) || is_put_back(), || cut))

@@ -24,3 +24,9 @@ pub fn rules_named_after(state: &State, uid: &str) -> Vec<Value> {
     let rules = (lbs.iter()).flat_map(|lb| items(&lb["properties"]["loadBalancingRules"]));
     Vec::from_iter(rules.filter(|it| text(it, "name").contains(uid)).cloned())
 }
+
+/// The stock provider names its pools after the cluster.
+pub fn is_stock_pool(id: &str) -> bool {
+    let id = id.to_lowercase();
+    id.ends_with("/backendaddresspools/demo") || id.ends_with("/backendaddresspools/demo-ipv6")
+}

@@ -188,6 +188,17 @@ impl Ledger {
             return;
         };
         let rules = entries::rules_named_after(state, &uid);
+        // One that has taken a class since is masterlb's to clean up, once its rules have left the stock pool.
+        let is_on_stock_pool = |rule: &Value| {
+            entries::is_stock_pool(entries::text(
+                &rule["properties"]["backendAddressPool"],
+                "id",
+            ))
+        };
+        let is_adopted = !rules.is_empty() && !rules.iter().any(is_on_stock_pool);
+        if is_adopted && !service["spec"]["loadBalancerClass"].is_null() {
+            return;
+        }
         let frontends = (rules.iter()).map(|it| &it["properties"]["frontendIPConfiguration"]);
         let keys = frontends.map(|it| entries::text(it, "id").to_lowercase());
         self.abandoned.extend(keys.map(|it| entries::short(&it)));

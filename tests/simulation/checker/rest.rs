@@ -54,7 +54,7 @@ impl World {
                 self.check_served(&state, [&network, &of_nodes], service)?;
             }
             if has(FINALIZER) {
-                require(!self.is_breached(&of_nodes, service), || {
+                require(!self.is_breached(&state, &of_nodes, service), || {
                     format!("Promise 13: {name} admits anybody")
                 })?;
             }
@@ -139,8 +139,9 @@ impl World {
     }
 
     /// Whether a client outside its source ranges gets through. Only port 80 is tried: the installer's own
-    /// rules admit anybody to the API's port and to SSH. On a shared address that port may be another's.
-    pub(super) fn is_breached(&self, network: &Network, service: &Value) -> bool {
+    /// rules admit anybody to the API's port and to SSH. Where the Service has no rule for it, the port
+    /// may be another's that shares the address.
+    pub(super) fn is_breached(&self, state: &State, network: &Network, service: &Value) -> bool {
         let is_open = |address: &String| network.trace(CLIENT, address, Protocol::Tcp, 80).is_ok();
         let has_port = items(&service["spec"]["ports"])
             .iter()
@@ -152,7 +153,11 @@ impl World {
                 .into_iter()
                 .map(shown)
                 .filter(|it| name(it) != name(service));
+            let rules = entries::rules_named_after(state, &entries::uid_in_names(service));
             self.facts().ledger.sharers.contains(name(service))
+                && !rules
+                    .iter()
+                    .any(|it| it["properties"]["frontendPort"] == 80)
                 && others.any(|it| addresses(&it).contains(address))
         };
         has_source_ranges(service)
@@ -183,14 +188,9 @@ impl World {
             && outbound_members.is_subset(&members_of("/backendaddresspools/demo"));
         // The design has masterlb report what is not marked as its own, and never delete it.
         let is_unmarked = |key: &String| {
-            let is_stock_pool = [
-                "/backendaddresspools/demo",
-                "/backendaddresspools/demo-ipv6",
-            ]
-            .iter()
-            .any(|it| key.ends_with(it));
             (ledger.has_unmarked
-                && (is_stock_pool || (needs_outbound_rule && key.contains("-outbound"))))
+                && (entries::is_stock_pool(key)
+                    || (needs_outbound_rule && key.contains("-outbound"))))
                 || ledger.is_abandoned(key)
         };
         let holds_unmarked = |key: &str| {

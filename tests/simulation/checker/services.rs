@@ -35,8 +35,8 @@ impl World {
                 let is_ours = items(&service["metadata"]["finalizers"]).contains(&FINALIZER.into());
                 require(
                     !is_ours
-                        || !self.is_breached(after, &service)
-                        || self.is_breached(before, &service),
+                        || !self.is_breached(write.after, after, &service)
+                        || self.is_breached(write.before, before, &service),
                     || format!("Promise 13: {name} is opened to anybody"),
                 )?;
             }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::World;
+use crate::checker::entries::{self, MEMBER_OF};
 use crate::history::NodeEvent;
 
 const EXCLUDE: &str = "masterlb.io/exclude";
@@ -61,13 +62,12 @@ impl World {
     pub fn accept_writes_to_failed_nics(&self) {
         let state = self.mock.state();
         for machine in self.layout().machines() {
-            let has_failed = |id| {
-                state
-                    .get(id)
-                    .is_some_and(|it| it["properties"]["provisioningState"] == "Failed")
-            };
+            let nic = state.get(&machine.nic_id);
+            let has_failed =
+                (nic.iter()).any(|it| it["properties"]["provisioningState"] == "Failed");
+            let is_member = entries::of(nic).keys().any(|it| it.contains(MEMBER_OF));
             let broken = &mut self.facts().machines.broken;
-            if broken.contains(&machine.name) && has_failed(&machine.nic_id) {
+            if broken.contains(&machine.name) && has_failed && is_member {
                 broken.remove(&machine.name);
             }
         }

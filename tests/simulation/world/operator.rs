@@ -5,9 +5,20 @@ use masterlb::model::{Code, Severity};
 use serde_json::Value;
 
 use super::World;
-use crate::checker::entries::text;
+use crate::checker::entries::{items, text};
 
 impl World {
+    /// Whether a Service asks for the shared address while a vanished Service's unmarked frontend has it.
+    /// Promise 1 forbids masterlb to take it from there, so only the operator can get that Service served.
+    pub fn is_abandoned_address_wanted(&self) -> bool {
+        let lbs = self.mock.state().list("loadBalancers");
+        let frontends =
+            (lbs.iter()).flat_map(|it| items(&it["properties"]["frontendIPConfigurations"]));
+        let mut abandoned = frontends.filter(|it| self.facts().ledger.is_abandoned(text(it, "id")));
+        let specs = self.facts().specs.clone();
+        abandoned.any(|frontend| specs.values().any(|spec| self.asks_for(spec, frontend)))
+    }
+
     /// masterlb may not delete entries without its mark, so it says how to. Only those of a Service
     /// that went past its finalizer are deleted here: any other leftover is a fault.
     /// Says whether there was anything to run.

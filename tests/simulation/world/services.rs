@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::World;
 use crate::checker::STOCK_FINALIZER;
-use crate::checker::entries::items;
+use crate::checker::entries::{items, text};
 use crate::history::{Edit, Kind, Port, Spec, Trait};
 
 pub const REJECTED_PORT: u16 = 666;
@@ -20,6 +20,23 @@ impl World {
         let body = json!({"location": LOCATION, "sku": sku, "properties": properties});
         let id = self.layout().id("publicIPAddresses", SHARED_PUBLIC_IP);
         self.mock.put(&id, body).unwrap();
+    }
+
+    fn shared_private_address(&self) -> &'static str {
+        match self.mock.cloud_config()["subnetName"] == "node-subnet" {
+            true => "10.2.1.50",
+            false => "10.240.1.50",
+        }
+    }
+
+    /// Whether the spec names this frontend's address.
+    pub(super) fn asks_for(&self, spec: &Spec, frontend: &Value) -> bool {
+        let has = &frontend["properties"];
+        spec.traits.contains(&Trait::SharedAddress)
+            && match spec.traits.contains(&Trait::Internal) {
+                true => has["privateIPAddress"] == self.shared_private_address(),
+                false => text(&has["publicIPAddress"], "id").ends_with(SHARED_PUBLIC_IP),
+            }
     }
 
     pub(super) fn allow_private_links(&self) {
@@ -195,11 +212,7 @@ impl World {
             match it {
                 Trait::Internal => annotate("load-balancer-internal", "true"),
                 Trait::SharedAddress if spec.traits.contains(&Trait::Internal) => {
-                    let is_apart = self.mock.cloud_config()["subnetName"] == "node-subnet";
-                    annotate(
-                        "load-balancer-ipv4",
-                        if is_apart { "10.2.1.50" } else { "10.240.1.50" },
-                    )
+                    annotate("load-balancer-ipv4", self.shared_private_address())
                 }
                 Trait::SharedAddress => annotate("pip-name", SHARED_PUBLIC_IP),
                 Trait::NoFloatingIp => annotate("disable-load-balancer-floating-ip", "true"),

@@ -78,13 +78,16 @@ impl<'a> Request<'a> {
         })
     }
 
-    /// Whether it is another's, which this Service has only for as long as it asks for it.
+    /// Whether others use it, and this Service has it only for as long as it asks for it. The first
+    /// Service keeps an address that its clients may already know.
     fn is_anothers_too(&self, frontend: &Frontend) -> bool {
         let service_id = self.service.service_id();
         let record =
             (self.topology.entries_on(&self.pool_plan.lb_id, service_id)).and_then(Entries::record);
-        service_id_of(frontend) != Some(service_id)
-            && record.is_none_or(|record| record.is_requested)
+        let is_first = service_id_of(frontend) == Some(service_id);
+        let is_known =
+            (self.service.held_addresses()).any(|it| Some(it) == frontend.private_address);
+        record.map_or(!is_first, |it| it.is_requested && !(is_first && is_known))
             && self.others_on(&frontend.id).next().is_some()
     }
 
