@@ -406,8 +406,8 @@ pub fn stock_can_serve(service: &Service) -> bool {
     service.is_load_balancer && (service.class.is_none() || service.was_given_our_class())
 }
 
-/// A private address that nobody asked for is static, or on a frontend of another name, only where
-/// it was taken over.
+/// A private address that was taken over is static, or on a frontend of another name. The rules must
+/// show that too, since `release` removes the address records before it is done.
 fn heirs(snapshot: &Snapshot) -> BTreeSet<ServiceId> {
     let Snapshot {
         azure,
@@ -434,18 +434,26 @@ fn heirs(snapshot: &Snapshot) -> BTreeSet<ServiceId> {
         .values()
         .filter_map(|it| it.resource.tag(MADE_FOR_TAG));
     let private = azure.all_load_balancers().flat_map(|lb| {
-        let is_static = |service_id: &ServiceId| {
-            let mut rules = lb
-                .rules
+        let is_taken_over = |rule: &&Rule| {
+            lb.frontend_of(rule).is_some_and(|it| {
+                it.subnet.is_some() && (it.is_static || service_id_of(it) != service_id_of(*rule))
+            })
+        };
+        let names_frontend = |probe: &&Probe| {
+            AddressRecord::read(probe)
+                .is_some_and(|it| !it.is_requested && !it.frontends.is_empty())
+        };
+        let by_rule = lb
+            .rules
+            .iter()
+            .filter(is_taken_over)
+            .filter_map(service_id_of);
+        by_rule.chain(
+            lb.probes
                 .iter()
-                .filter(|rule| service_id_of(*rule) == Some(*service_id));
-            rules.any(|rule| lb.frontend_of(rule).is_some_and(|it| it.is_static))
-        };
-        let is_inherited = move |probe: &Probe| {
-            let record = AddressRecord::read(probe).filter(|it| !it.is_requested)?;
-            service_id_of(probe).filter(|it| !record.frontends.is_empty() || is_static(it))
-        };
-        lb.probes.iter().filter_map(is_inherited)
+                .filter(names_frontend)
+                .filter_map(service_id_of),
+        )
     });
     tags.filter_map(ServiceId::of_name)
         .chain(private)
