@@ -17,17 +17,22 @@ impl Reconciler {
         snapshot: &mut Snapshot,
     ) -> Result<(Plan, Vec<Finding>), Problem> {
         let topology = Topology::new(snapshot)?;
-        let mut plan = plan::plan(&topology);
+        let plan = plan::plan(&topology);
         let is_agent_spec = |write: &Write| matches!(write, Write::AgentSpec { .. });
         if !plan.needs_confirmation && !plan.changes.iter().any(|it| is_agent_spec(&it.write)) {
             return Ok((plan, Vec::new()));
         }
         let ids = Vec::from_iter(topology.load_balancers().map(|lb| lb.id().clone()));
-        let error = match self.confirm(snapshot, &ids, plan.needs_confirmation).await {
-            Ok(()) => return Ok((plan::plan(&Topology::new(snapshot)?), Vec::new())),
-            Err(problem) => problem.map(|problem| problem.error(Object::Cluster)),
+        let removes = plan.needs_confirmation;
+        // Its bodies would otherwise be in memory beside the next plan's.
+        drop((plan, topology));
+        let outcome = self.confirm(snapshot, &ids, removes).await;
+        let mut plan = plan::plan(&Topology::new(snapshot)?);
+        let Err(problem) = outcome else {
+            return Ok((plan, Vec::new()));
         };
         plan.changes.retain(|change| !is_agent_spec(&change.write));
+        let error = problem.map(|problem| problem.error(Object::Cluster));
         Ok((plan, Vec::from_iter(error)))
     }
 

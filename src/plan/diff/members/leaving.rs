@@ -85,5 +85,8 @@ fn is_nodeless(topology: &Topology<'_>, nic: &Nic) -> bool {
         vm.is_some_and(|vm| vm.primary_nic.as_ref() == Some(nic.id()))
             || address.is_some_and(|address| node.addresses.contains(&address))
     };
-    topology.can_tell_non_node_members() && !topology.snapshot.cluster.nodes.iter().any(may_have_it)
+    // The machines settle nearly every case, and without reading each Node's providerID again.
+    topology.can_tell_non_node_members()
+        && !topology.machines.iter().any(|it| it.nic.id() == nic.id())
+        && !topology.snapshot.cluster.nodes.iter().any(may_have_it)
 }
