@@ -2,6 +2,7 @@
 
 use super::is_named_by_any;
 use crate::model::arm::{PublicIp, set_tag};
+use crate::model::cluster::FINALIZER;
 use crate::model::finding::list;
 use crate::model::intent::RETAIN_ADDRESS;
 use crate::model::names::CLUSTER_UID_TAG;
@@ -11,7 +12,7 @@ use crate::network::ownership::listed_services;
 use crate::network::retention::{Retention, show_time};
 use crate::plan::desired::{DesiredState, Goal};
 
-/// The write that records why the public IP stays, or that makes a previous cluster's ours.
+/// The write that records why the public IP stays, or that makes it ours.
 pub fn retag(
     topology: &Topology<'_>,
     service_id: ServiceId,
@@ -19,7 +20,9 @@ pub fn retag(
     retention: &Retention,
 ) -> Option<(AzureWrite, Vec<String>)> {
     let before = &public_ip.resource;
-    if !retention.holds() && !retention.is_released && !topology.has_previous_mark(before) {
+    let is_taken_over =
+        topology.has_previous_mark(before) || is_adopted_in_use(topology, service_id, public_ip);
+    if !retention.holds() && !retention.is_released && !is_taken_over {
         return None;
     }
     let mark = (CLUSTER_UID_TAG, Some(topology.snapshot.cluster.uid.clone()));
@@ -33,6 +36,18 @@ pub fn retag(
     }
     let before = before.clone();
     (!details.is_empty()).then_some((AzureWrite::Update { before, body }, details))
+}
+
+/// Whether the stock provider made it for a Service that masterlb now moves off it. Without the mark,
+/// it would be nobody's if that Service vanished before the move has ended.
+fn is_adopted_in_use(topology: &Topology<'_>, service_id: ServiceId, public_ip: &PublicIp) -> bool {
+    let ownership = &topology.ownership;
+    let is_claimed = (ownership.service(service_id)).is_some_and(|it| it.has_finalizer(FINALIZER));
+    is_claimed
+        && public_ip.attached_to.is_some()
+        && !ownership.made(&public_ip.resource)
+        && !ownership.is_leaving(service_id)
+        && !topology.settings.is_release()
 }
 
 pub fn finding(
