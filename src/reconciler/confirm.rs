@@ -3,8 +3,11 @@
 use futures::future::try_join_all;
 
 use super::{Reconciler, observe, unread_cluster};
+use crate::azure::{Arm, ArmError};
 use crate::model::arm::Resource;
-use crate::model::{Code, Failure, Finding, Mode, Object, Problem, ResourceId, Snapshot, Write};
+use crate::model::{
+    AzureState, Code, Failure, Finding, Listing, Mode, Object, Problem, ResourceId, Snapshot, Write,
+};
 use crate::network::Topology;
 use crate::plan::{self, Plan};
 
@@ -36,42 +39,47 @@ impl Reconciler {
         Ok((plan, Vec::from_iter(error)))
     }
 
-    /// Leaves the snapshot as it was if it fails.
+    /// If it fails, the snapshot is whole, but not confirmed.
     async fn confirm(
         &mut self,
         snapshot: &mut Snapshot,
         load_balancers: &[ResourceId],
         removes: bool,
     ) -> Result<(), Option<Problem>> {
-        let fresh = try_join_all(load_balancers.iter().map(|id| self.arm.get(id))).await;
-        let fresh = fresh.map_err(|error| Failure::from(error).problem(Code::IncompleteRead))?;
-        let mut confirmed = snapshot.clone();
-        for (id, json) in load_balancers.iter().zip(fresh) {
-            let listed = snapshot.azure.resource(id).map(|it| &*it.json);
-            match json {
-                // A second copy of a large load balancer would be the process's peak of memory.
-                Some(json) if listed == Some(&json) => {}
-                Some(json) => confirmed.azure.insert(Resource::new(id.clone(), json)),
-                None => _ = confirmed.azure.load_balancers.remove(id),
-            }
-        }
-        observe::read_azure(&self.arm, &mut confirmed).await;
+        let reread = reread(&self.arm, load_balancers, &mut snapshot.azure).await;
+        observe::read_azure(&self.arm, snapshot).await;
+        reread.map_err(|error| Failure::from(error).problem(Code::IncompleteRead))?;
         // The cluster comes last, or what another writer has just made for a new Service would
         // pass for an orphan. It may lead to further lists, and is then read once more.
-        while removes && !confirmed.cluster_is_confirmed {
+        while removes && !snapshot.cluster_is_confirmed {
             let live = self.cluster.read_live().await;
-            confirmed.cluster = live.map_err(|error| unread_cluster(&error))?;
+            let live = live.map_err(|error| unread_cluster(&error))?;
             // A Service that the stock controller has claimed since must first be looked into.
-            if confirmed.settings.serves_as(Mode::Owner)
-                && self.stock_controller.must_ask(&confirmed.cluster)
-            {
+            if snapshot.settings.serves_as(Mode::Owner) && self.stock_controller.must_ask(&live) {
                 return Err(None);
             }
-            let listed = confirmed.azure.listed.len();
-            observe::read_azure(&self.arm, &mut confirmed).await;
-            confirmed.cluster_is_confirmed = confirmed.azure.listed.len() == listed;
+            snapshot.cluster = live;
+            let listed = snapshot.azure.listed.len();
+            observe::read_azure(&self.arm, snapshot).await;
+            snapshot.cluster_is_confirmed = snapshot.azure.listed.len() == listed;
         }
-        *snapshot = confirmed;
         Ok(())
     }
+}
+
+/// Replaces the listed load balancers with a GET of each. They go first, as two copies of a large one
+/// would be the process's peak of memory. So after a failure their lists count as yet to be read.
+async fn reread(arm: &Arm, ids: &[ResourceId], azure: &mut AzureState) -> Result<(), ArmError> {
+    azure.load_balancers.retain(|id, _| !ids.contains(id));
+    let fresh = try_join_all(ids.iter().map(|id| arm.get(id))).await;
+    let fresh = fresh.inspect_err(|_| {
+        let listings = Vec::from_iter(ids.iter().filter_map(Listing::of));
+        azure.listed.retain(|it| !listings.contains(it));
+    })?;
+    for (id, json) in ids.iter().zip(fresh) {
+        if let Some(json) = json {
+            azure.insert(Resource::new(id.clone(), json));
+        }
+    }
+    Ok(())
 }
