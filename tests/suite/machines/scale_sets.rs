@@ -134,8 +134,8 @@ async fn reads_do_not_grow_with_the_instances() {
         reconcile_without_writes(&world, 0).await;
         counts.push(calls(&world, CallKind::Read).len());
     }
-    // Five lists of network resources, one of scale sets, and two for each of the two sets.
-    assert_eq!(counts, [10, 10]);
+    // Four lists of network resources, one of scale sets, and two for each of the two sets.
+    assert_eq!(counts, [9, 9]);
 }
 
 #[tokio::test]

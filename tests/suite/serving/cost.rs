@@ -53,9 +53,10 @@ async fn reads_to_serve(layout: &str, count: usize) -> Reads {
     reconcile_without_writes(&world, 0).await;
     assert_eq!(world.cluster.events(), events);
     let restart = calls(&world, CallKind::Read).len();
-    // Four readings of Azure, and a look for a load balancer that is about to be made.
+    // Four readings of Azure, and two GETs of a new load balancer: before it is made, and before the
+    // nodes join its outbound pool.
     assert!(
-        first_pass <= 4 * restart + 1,
+        first_pass <= 4 * restart + 2,
         "{layout}: {first_pass} reads"
     );
     let reads = Reads {

@@ -252,14 +252,11 @@ async fn reconcile_ends_while_services_keep_coming_and_changing() {
         }
         panic!("the pass does not end")
     };
-    let report = beside(
-        arrivals,
-        beside(
-            world.churn(&names, &[Edit::Port]),
-            world.reconciler().converge(),
-        ),
-    )
-    .await;
+    let pass = async {
+        until("the first has come", || world.service("new-0").is_some()).await;
+        world.reconciler().converge().await
+    };
+    let report = beside(arrivals, beside(world.churn(&names, &[Edit::Port]), pass)).await;
     assert_status(&report, 0);
     finding(&report, Code::Postponed, "busy-0");
     assert!(world.has_address("new-10"));
