@@ -7,7 +7,7 @@ use masterlb::mock::State;
 use super::entries::text;
 use super::{AzureWrite, Ledger, Verdict, require};
 use crate::support::checker::connectivity::Endpoint;
-use crate::support::trace::{Network, Protocol};
+use crate::support::trace::Network;
 use crate::world::{Hosts, World};
 
 /// An agent's report counts for this long, even if its master has been wiped since.
@@ -61,34 +61,13 @@ impl World {
         machines.any(|it| it.name == name && state.get(&it.vm_id).is_some())
     }
 
-    fn is_any_egress_cut(&self, before: &Network, after: &Network) -> bool {
-        self.layout().machines().iter().any(|vm| {
-            let is_cut = |by| {
-                before.egress_through(&vm.name, by).is_some()
-                    && after.egress_through(&vm.name, by).is_none()
-            };
-            is_cut(Protocol::Tcp) || is_cut(Protocol::Udp)
-        })
-    }
-
     pub(super) fn check_connectivity(
         &self,
         write: &AzureWrite<'_>,
         before: &Network,
         after: &Network,
     ) -> Verdict {
-        let facts = &mut *self.facts();
-        let shown = write
-            .old
-            .as_ref()
-            .filter(|_| write.call.path.contains("/loadBalancers/"));
-        let has_failed = shown.map(|it| it["properties"]["provisioningState"] == "Failed");
-        if has_failed == Some(false) {
-            facts
-                .ledger
-                .before_failure
-                .insert(write.call.path.clone(), write.before.clone());
-        }
+        let facts = self.facts();
         let (ledger, hosts) = (&facts.ledger, &facts.hosts);
         let is_switch =
             text(&write.call.body["tags"], "masterlb-floating-ip").starts_with("pending");
@@ -99,22 +78,7 @@ impl World {
             ledger.check_endpoints((before, hosts), (after, hosts))?;
         }
         let exists = |name: &str| self.has_vm(write.before, name);
-        // What a Failed load balancer shows may never have been in effect, so it may be put back as it was.
-        // That may move a machine's egress, but not cut it.
-        let is_put_back = || {
-            let earlier = ledger
-                .before_failure
-                .get(&write.call.path)
-                .filter(|_| has_failed == Some(true));
-            !self.is_any_egress_cut(before, after)
-                && earlier.is_some_and(|it| {
-                    ledger
-                        .egress
-                        .check(&Network::read(it), after, exists)
-                        .is_ok()
-                })
-        };
         (ledger.egress.check(before, after, exists))
-            .or_else(|cut| require(ledger.was_disturbed(write.basis) || is_put_back(), || cut))
+            .or_else(|cut| require(ledger.was_disturbed(write.basis), || cut))
     }
 }

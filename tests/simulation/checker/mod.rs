@@ -83,8 +83,6 @@ pub struct Ledger {
     endpoints: Vec<Endpoint>,
     /// What the installer gave the machines.
     egress: OriginalEgress,
-    /// By load balancer: Azure before the latest write that found it sound.
-    before_failure: BTreeMap<String, State>,
     was_asked_to_float: bool,
     /// When a third party last did something in Azure that could break a path.
     disturbed_at: Option<Instant>,
